@@ -1,0 +1,95 @@
+"""Runs work as a Beam pipeline, on this machine or on a cluster."""
+
+import json
+import logging
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from typing import Any
+
+from . import storage
+from .errors import InputError, PhotomillError
+from .progress import bar
+from .settings import BeamSettings
+
+
+@contextmanager
+def pipeline(settings: BeamSettings, local_workers: int = 1) -> Iterator[Any]:
+    """A pipeline that runs, to its end, when the block closes."""
+    import apache_beam as beam
+    from apache_beam.options.pipeline_options import PipelineOptions
+
+    runner, flags = settings.runner, list(settings.options)
+    if settings.is_local:
+        # By name, DirectRunner first tries to download Prism. This is the engine that it falls back on.
+        from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+        runner = FnApiRunner()
+        if local_workers > 1:
+            flags = ["--direct_running_mode=multi_threading", f"--direct_num_workers={local_workers}", *flags]
+        logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
+    try:
+        job = beam.Pipeline(runner, PipelineOptions(flags))
+    except ValueError as error:
+        raise InputError(f"Beam refuses beam.runner={settings.runner} or its options: {error}") from None
+    with job:
+        yield job
+
+
+def for_each_batch(
+    work: Callable[[Any], None], batches: Sequence[Any], scratch: str, settings: BeamSettings, local_workers: int
+) -> None:
+    """Call `work` on every batch, which is anything that JSON can hold.
+
+    Runners may repeat a call, so `work` must give the same files each time. The batches travel through storage,
+    because a job's description has a size limit on most clusters.
+    """
+    import apache_beam as beam
+
+    plan = f"{scratch}/plan"
+    encoded = [json.dumps(batch).encode() for batch in batches]
+    storage.write(plan, b"".join(encoded))
+    spans = list(zip(accumulate(map(len, encoded), initial=0), map(len, encoded), strict=False))
+    try:
+        with pipeline(settings, min(local_workers, len(batches))) as job:
+            _ = job | "Batches" >> beam.Create(spans) | "Work" >> beam.Map(_run_batch, work, plan)
+    except Exception as error:
+        # Runners wrap a worker's exception in text of their own.
+        for line in reversed(str(error).splitlines()):
+            if _FAILURE in line:
+                raise PhotomillError(line.partition(_FAILURE)[2].partition(" [while running")[0]) from error
+        raise
+    storage.remove(plan)
+
+
+_FAILURE = "worker failed: "
+
+
+def _run_batch(span: tuple[int, int], work: Callable[[Any], None], plan: str) -> None:
+    try:
+        work(json.loads(storage.read(plan, *span)))
+    except PhotomillError as error:
+        raise PhotomillError(_FAILURE + str(error)) from error
+
+
+@contextmanager
+def polled_progress(description: str, total: int, done: Callable[[], int]) -> Iterator[None]:
+    """A progress bar fed from storage, since not every runner has metrics."""
+    finished = threading.Event()
+
+    def poll() -> None:
+        with bar(description, total) as show:
+            while not finished.wait(0.5):
+                try:
+                    show(done())
+                except PhotomillError:
+                    return
+
+    poller = threading.Thread(target=poll, daemon=True)
+    poller.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        poller.join()

@@ -1,0 +1,162 @@
+"""Step 1: check every photo and store it as a record, once."""
+
+import hashlib
+import uuid
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from typing import NamedTuple
+
+from .. import beam_jobs, storage
+from ..buckets import Buckets
+from ..errors import InputError
+from ..locks import lock
+from ..parallel import cores
+from ..photo_index import Photo, status_counts, write_index
+from ..progress import count
+from ..records import Checked, Record, RecordStore, read_tables, tables_in
+from ..settings import BeamSettings, ConvertSettings
+from ..sources.entry import Entry
+from .worker import convert_batch
+
+BATCH_PHOTOS = 1000
+BATCH_BYTES = 64 * 2**20
+
+
+class ConvertReport(NamedTuple):
+    images: dict[str, int]
+    new: int
+
+
+def convert(
+    entries: Sequence[Entry],
+    store: RecordStore,
+    output: str,
+    settings: ConvertSettings,
+    beam: BeamSettings,
+    buckets: Buckets,
+    decoded_side: int,
+) -> ConvertReport:
+    """Add the photos that `store` lacks, and write the index of `entries` to `output`.
+
+    `buckets` only decides which photos share a shard, so that the split can use the shards as they are.
+    """
+    keys = [file_key(entry) for entry in entries]
+    # Dates that run together take turns here, so a photo that they share is converted by the first alone.
+    with lock(f"{store.location}/lock"):
+        pending = RecordStore(f"{store.location}/pending")
+        new = _commit(pending, store, after_crash=True) if storage.children(pending.location) else set()
+        checked = store.checked()
+        unchecked = {
+            key: entry for key, entry in zip(keys, entries, strict=True) if key not in checked and not entry.status
+        }
+        if unchecked:
+            known_file = f"{pending.location}/known-{uuid.uuid4().hex}"
+            storage.write(known_file, bytes.fromhex("".join({row.id for row in checked.values()})))
+            work = partial(
+                convert_batch,
+                store=store,
+                pending=pending,
+                known_file=known_file,
+                buckets=buckets,
+                decoded_side=decoded_side,
+            )
+            _run(work, list(unchecked.items()), pending, beam)
+            checked |= pending.checked()
+            new |= _commit(pending, store, after_crash=False)
+
+    photos = _mark_copies([_photo(entry, checked.get(key)) for key, entry in zip(keys, entries, strict=True)])
+    write_index(output, photos)
+    _check_rejected(photos, settings, f"{output}/index.csv")
+    return ConvertReport(status_counts(photos), len(new & {photo.id for photo in photos}))
+
+
+def file_key(entry: Entry) -> str:
+    return hashlib.sha256(f"{entry.source}\0{entry.pack}\0{entry.size}\0{entry.stamp}".encode()).hexdigest()[:32]
+
+
+def _run(work: "partial[None]", files: list[tuple[str, Entry]], pending: RecordStore, beam: BeamSettings) -> None:
+    remote = not storage.is_local(files[0][1].pack or files[0][1].source) or not storage.is_local(pending.location)
+    workers = cores() * (2 if remote else 1)
+    batches = list(_batches(files, min(BATCH_PHOTOS, max(100, -(-len(files) // workers)))))
+    per_batch = len(files) / len(batches)
+    with beam_jobs.polled_progress(
+        "Converting photos", len(files), lambda: round(len(tables_in(f"{pending.location}/files")) * per_batch)
+    ):
+        beam_jobs.for_each_batch(work, batches, pending.location, beam, workers)
+
+
+def _batches(files: list[tuple[str, Entry]], most: int) -> Iterator[list[tuple[str, Entry]]]:
+    # A shard stays within one day, so that an earlier date never has to cut later photos out of it.
+    for _, day in groupby(files, lambda file: file[1].day):
+        batch, size = [], 0
+        for file in day:
+            if len(batch) == most or size > BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+            batch.append(file)
+            size += file[1].size
+        yield batch
+
+
+def _commit(pending: RecordStore, store: RecordStore, after_crash: bool) -> set[str]:
+    """Move the workers' rows into the store, and return the new ids. After a crash, the finished batches count."""
+    checked = list(read_tables(f"{pending.location}/files", Checked))
+    records = list(read_tables(f"{pending.location}/photos", Record))
+    if after_crash:
+        known = {record.id for record in records} | store.records().keys()
+        checked = [row for row in checked if not row.id or row.id in known]
+    store.add(records, checked)
+    if after_crash:
+        used = {record.shard for record in read_tables(f"{store.location}/photos", Record)}
+        for name in storage.children(store.shard("").rstrip("/")):
+            if name.endswith((".tfrecord", ".partial")) and name not in used:
+                storage.remove(store.shard(name))
+    storage.remove(pending.location)
+    return {record.id for record in records}
+
+
+def _photo(entry: Entry, checked: Checked | None) -> Photo:
+    if entry.status:
+        identity, status, reason = "", entry.status, entry.reason
+    elif checked is None:
+        identity, status, reason = "", "rejected", "the file is missing"
+    else:
+        identity, status, reason = checked.id, checked.status or "accepted", checked.reason
+    return Photo(
+        entry.source, entry.label, entry.split, status, reason, identity, entry.group, entry.day, entry.pack, entry.offset, entry.size
+    )  # fmt: skip
+
+
+def _mark_copies(photos: list[Photo]) -> list[Photo]:
+    """Byte-identical files count once, and not at all if their labels disagree."""
+    copies = defaultdict(list)
+    for position, photo in enumerate(photos):
+        if photo.id:
+            copies[photo.id].append(position)
+    for positions in copies.values():
+        # The oldest copy stands for all, unless the user trains on one: then it must not be scored as well.
+        positions.sort(key=lambda position: photos[position].split != "train")
+        first = photos[positions[0]]
+        other = next((photos[at] for at in positions if photos[at].label != first.label), None)
+        for position in positions if other else positions[1:]:
+            photo = photos[position]
+            if other:
+                rival = other if photo.label == first.label else first
+                status, reason = "conflict", f"the same photo is labelled {rival.label} in {rival.source}"
+            else:
+                status, reason = "duplicate", f"it is a copy of {first.source}"
+            photos[position] = photo._replace(status=status, reason=reason)
+    return photos
+
+
+def _check_rejected(photos: list[Photo], settings: ConvertSettings, index: str) -> None:
+    rejected = [photo for photo in photos if photo.status == "rejected"]
+    total = len(rejected) + sum(bool(photo.id) for photo in photos)
+    if len(rejected) > settings.max_rejected * total:
+        raise InputError(
+            f"{len(rejected):,} of {count(total, 'photo')} were rejected ({len(rejected) / total:.1%}), more than "
+            f"convert.max_rejected allows ({settings.max_rejected * 100:g}%). The first is {rejected[0].source}: "
+            f"{rejected[0].reason}. All are listed in {index}"
+        )

@@ -1,0 +1,141 @@
+"""Embeds each photo once per encoder. Every run, date and worker shares the results."""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import beam_jobs, formats, frameworks, storage
+from .dataset import Example
+from .devices import current_device
+from .digests import digest
+from .locks import lock
+from .models.encoder import Encoder
+from .models.trained import pack_ids, unpack_ids
+from .parallel import REQUESTS, chunks, cores, map_ahead
+from .photos.pixels import centre, on_canvas
+from .photos.standardize import standardize
+from .progress import bar
+from .records import RecordStore
+from .settings import BeamSettings
+
+# Written as they are ready, so a killed run loses little.
+SEGMENT_PHOTOS = 1024
+# A small batch stays in a CPU's cache; an accelerator needs a large one.
+CPU_BATCH, ACCELERATOR_BATCH = 8, 128
+
+
+class Embedded(NamedTuple):
+    features: np.ndarray
+    new: int
+
+
+class Embeddings(NamedTuple):
+    location: str
+    records: RecordStore
+    beam: BeamSettings = BeamSettings()
+
+    def folder(self, encoder: Encoder) -> str:
+        return f"{self.location}/{encoder.key}"
+
+    def of(self, encoder: Encoder, examples: Sequence[Example], rank: int = 0, ranks: int = 1) -> Embedded:
+        """One row per example, computing those that are missing.
+
+        Each of `ranks` workers starts on its own share and then goes through the others, waiting while one is
+        being worked on. So all end with every row, and nobody waits for a worker that has died.
+        """
+        found = _Found(self.folder(encoder), [example.id for example in examples])
+        found.refresh()
+        new = 0
+        for share in [*range(rank, ranks), *range(rank)]:
+            ours = [example for example in examples if int(example.id[-8:], 16) % ranks == share]
+            if any(example.id in found.missing for example in ours):
+                with lock(f"{self.folder(encoder)}/locks/{share}-of-{ranks}"):
+                    found.refresh()
+                    missing = sorted(
+                        (example for example in ours if example.id in found.missing), key=lambda example: example[2:4]
+                    )
+                    if missing:
+                        self._compute(encoder, missing)
+                        found.refresh()
+                    new += len(missing)
+        return Embedded(found.features, new)
+
+    def _compute(self, encoder: Encoder, examples: list[Example]) -> None:
+        folder = self.folder(encoder)
+        segments = chunks([example[:5] for example in examples], SEGMENT_PHOTOS)
+        work = partial(_embed_segment, encoder=encoder, records=self.records, folder=folder)
+        if not self.beam.is_local:
+            beam_jobs.for_each_batch(work, segments, f"{folder}/{digest(segments)}", self.beam, 1)
+            return
+        with bar("Embedding photos", len(examples)) as show:
+            for number, segment in enumerate(segments):
+                work(segment, show=lambda done, before=number * SEGMENT_PHOTOS: show(before + done))
+
+
+class _Found:
+    """The wanted rows among the segments that exist so far."""
+
+    def __init__(self, folder: str, ids: list[str]) -> None:
+        self.folder = folder
+        self.missing = {identity: row for row, identity in enumerate(ids)}
+        self.features = np.empty((len(ids), 0), np.float32)
+        self._read: set[str] = set()
+
+    def refresh(self) -> None:
+        names = [name for name in segment_names(self.folder) if name not in self._read]
+        self._read.update(names)
+        for segment in map_ahead(lambda name: formats.read_arrays(f"{self.folder}/{name}"), names, 8):
+            rows = np.array([self.missing.pop(identity, -1) for identity in unpack_ids(segment["ids"])])
+            if not self.features.shape[1]:
+                self.features = np.empty((len(self.features), segment["features"].shape[1]), np.float32)
+            self.features[rows[rows >= 0]] = segment["features"][rows >= 0]
+
+
+def segment_names(folder: str) -> list[str]:
+    return [name for name in storage.children(folder) if name.endswith(".npz")]
+
+
+def _embed_segment(
+    segment: Sequence[Any],
+    encoder: Encoder,
+    records: RecordStore,
+    folder: str,
+    show: Callable[[int], None] | None = None,
+) -> None:
+    forward, batch_size = _forward(encoder)
+    geometry = encoder.picture.geometry
+
+    def pixels(example: Sequence[Any]) -> np.ndarray:
+        return centre(on_canvas(records.image(*example[2:]), geometry), geometry.size)
+
+    threads = cores() if storage.is_local(records.location) else REQUESTS
+    features = []
+    for batch in _batches(map_ahead(pixels, segment, threads, max(threads, 2 * batch_size)), batch_size):
+        features.append(forward(batch))
+        if show:
+            show(min(len(segment), len(features) * batch_size))
+    ids = [example[0] for example in segment]
+    formats.write_arrays(
+        f"{folder}/{digest(ids)}.npz", {"ids": pack_ids(ids), "features": np.concatenate(features)[: len(ids)]}
+    )
+
+
+def _batches(images: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:
+    """The last batch is filled up, so that one compiled shape serves all."""
+    while batch := list(islice(images, size)):
+        yield np.stack(batch + batch[:1] * (size - len(batch)))
+
+
+@functools.lru_cache(1)
+def _forward(encoder: Encoder) -> tuple[Callable[[np.ndarray], np.ndarray], int]:
+    keras, device, picture = frameworks.keras(), current_device(), encoder.picture
+    pixels = keras.Input((picture.geometry.size, picture.geometry.size, 3), dtype="uint8")
+    images = standardize(keras.ops.cast(pixels, "float32"), picture.mean, picture.std, keras.ops)
+    model = keras.Model(pixels, encoder.build()(images))
+    # On a CPU, XLA runs convolutions 15 times slower than TensorFlow's own kernels.
+    model.jit_compile = device.backend == "JAX" or device.kind != "cpu"
+    return model.predict_on_batch, CPU_BATCH if device.kind == "cpu" else ACCELERATOR_BATCH

@@ -1,0 +1,90 @@
+"""Imports the heavy libraries at the last moment, and quietly."""
+
+import contextlib
+import functools
+import importlib
+import logging
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .errors import InputError
+
+
+@contextlib.contextmanager
+def _native_logs_hidden() -> Iterator[None]:
+    """TensorFlow's C++ logs some lines before it reads its log level, straight to the file descriptor."""
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
+        yield
+        return
+    sys.stderr.flush()
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as sink:
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
+
+
+@contextlib.contextmanager
+def _environment(name: str, value: str | None) -> Iterator[None]:
+    """Set a variable for an import, and leave it as it was for this process's children."""
+    before = os.environ.get(name)
+    if value:
+        os.environ[name] = value
+    try:
+        yield
+    finally:
+        os.environ.pop(name, None)
+        os.environ.update({name: before} if before else {})
+
+
+def compilation_cache(backend: str) -> str:
+    return str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "photomill", backend))
+
+
+@functools.cache
+def tensorflow() -> Any:
+    # Otherwise TensorFlow takes a whole GPU even to export a model, while another run may be training on it.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("TF_XLA_FLAGS", f"--tf_xla_persistent_cache_directory={compilation_cache('tensorflow')}")
+    # Importing TensorFlow imports Keras, which fixes its backend.
+    with _native_logs_hidden(), _environment("KERAS_BACKEND", "tensorflow"):
+        import tensorflow as tf
+
+        tf.config.list_physical_devices()
+    if os.environ["TF_CPP_MIN_LOG_LEVEL"] == "3":
+        tf.get_logger().setLevel(logging.ERROR)
+        logging.getLogger("absl").setLevel(logging.ERROR)
+        warnings.filterwarnings("ignore", module=r"(tensorflow|keras)\b")
+    return tf
+
+
+def keras(backend: str | None = None) -> Any:
+    """Keras on `backend`. Without one: as it is already loaded, or else on TensorFlow."""
+    if "keras" not in sys.modules:
+        if backend != "jax":
+            tensorflow()
+        with _native_logs_hidden(), _environment("KERAS_BACKEND", backend or "tensorflow"):
+            importlib.import_module("keras")
+    module = importlib.import_module("keras")
+    if backend not in (None, module.backend.backend()):
+        raise InputError(
+            f"This step needs Keras on {backend}, but this process has loaded it on {module.backend.backend()}."
+        )
+    return module
+
+
+@functools.cache
+def tensorflow_transform() -> Any:
+    tensorflow()
+    # The import switches `tf.keras` to Keras 2, which is no business of the processes that we start.
+    with _environment("TF_USE_LEGACY_KERAS", None):
+        import tensorflow_transform.beam
+    return tensorflow_transform

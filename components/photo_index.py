@@ -1,0 +1,55 @@
+"""The table with one row per source photo, and what became of it."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from . import formats, storage
+from .sources.entry import Entry
+
+
+class Photo(NamedTuple):
+    source: str
+    label: str
+    split: str
+    status: str
+    reason: str
+    id: str
+    group: str
+    day: str
+    pack: str
+    offset: int
+    size: int
+
+    def original(self) -> bytes:
+        return Entry(self.source, size=self.size, pack=self.pack, offset=self.offset).read()
+
+
+COLUMNS = ("source", "label", "split", "status", "reason")
+
+
+def write_index(folder: str, photos: Sequence[Photo]) -> None:
+    formats.write_table(f"{folder}/index.parquet", Photo, photos)
+    storage.write(f"{folder}/index.csv", to_csv([COLUMNS, *(photo[: len(COLUMNS)] for photo in photos)]).encode())
+
+
+def read_index(folder: str) -> list[Photo]:
+    return formats.read_table(f"{folder}/index.parquet", Photo)
+
+
+def status_counts(photos: Iterable[Photo]) -> dict[str, int]:
+    return {"accepted": 0, "rejected": 0} | Counter(photo.status for photo in photos)
+
+
+def to_csv(rows: Iterable[Sequence[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
+    return text.getvalue()
+
+
+def _inert(cell: str) -> str:
+    """A spreadsheet would run a cell such as `=1+1` as a formula. Plain numbers are safe."""
+    is_formula = cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not cell[1:].replace(".", "", 1).isdecimal()
+    return f"'{cell}" if is_formula else cell

@@ -1,0 +1,1 @@
+"""Turning a file's bytes into the pixels that a model sees."""

@@ -1,0 +1,134 @@
+"""File bytes to model input as TensorFlow ops, for the exported model. It mirrors `decode.py` and `pixels.py`."""
+
+from functools import partial
+from typing import Any
+
+import tensorflow as tf
+
+from . import picture
+from .picture import Geometry
+
+Tensor = Any
+
+
+def to_pixels(files: Tensor, geometry: Geometry) -> Tensor:
+    """A batch of files as float pixels from 0 to 255, `geometry.size` on each side."""
+    signature = tf.TensorSpec((geometry.size, geometry.size, 3), tf.float32)
+    return tf.map_fn(
+        lambda data: _fit(_decode(data, geometry.decoded_side), geometry),
+        files,
+        fn_output_signature=signature,
+        parallel_iterations=16,
+    )
+
+
+def _decode(data: Tensor, least_side: int) -> Tensor:
+    def starts_with(magic: bytes) -> Tensor:
+        return tf.equal(tf.strings.substr(data, 0, len(magic)), magic)
+
+    def gif_or_error() -> Tensor:
+        # No `tf.Assert` for an unknown format: a stateful op would make tf.Transform's analysis decode too.
+        return tf.io.decode_image(data, 3, expand_animations=False), tf.constant(1, tf.int64)
+
+    decoders = {
+        b"\xff\xd8": lambda: (_jpeg(data, least_side), _orientation(data, *picture.EXIF_IN_JPEG)),
+        b"\x89PNG": lambda: (_on_white(tf.io.decode_png(data, 4)), _orientation(data, *picture.EXIF_IN_PNG)),
+        b"RIFF": lambda: (_on_white(tf.io.decode_webp(data)[0]), _orientation(data, *picture.EXIF_IN_WEBP)),
+        b"BM": lambda: (_bmp(data), tf.constant(1, tf.int64)),
+    }
+    matches = tf.stack([*(starts_with(magic) for magic in decoders), True])
+    image, turn = tf.switch_case(tf.argmax(matches, output_type=tf.int32), [*decoders.values(), gif_or_error])
+    return _upright(tf.ensure_shape(image, (None, None, 3)), turn)
+
+
+def _jpeg(data: Tensor, least_side: int) -> Tensor:
+    short_side = tf.reduce_min(tf.image.extract_jpeg_shape(data)[:2])
+    fits = short_side >= tf.constant(picture.JPEG_REDUCTIONS[1:]) * least_side
+    decode = partial(tf.io.decode_jpeg, data, 3, dct_method="INTEGER_ACCURATE")
+    return tf.switch_case(
+        tf.reduce_sum(tf.cast(fits, tf.int32)), [partial(decode, ratio=factor) for factor in picture.JPEG_REDUCTIONS]
+    )
+
+
+def _bmp(data: Tensor) -> Tensor:
+    image = tf.io.decode_bmp(data)
+
+    def through_palette() -> Tensor:
+        # TensorFlow returns an 8-bit file's indices as if they were grey levels.
+        header = tf.io.decode_raw(tf.strings.substr(data, 14, 4), tf.int32)[0]
+        palette = tf.io.decode_raw(tf.strings.substr(data, 14 + header, 1024), tf.uint8, fixed_length=1024)
+        return tf.gather(tf.reshape(palette, (256, 4))[:, 2::-1], tf.cast(image[..., 0], tf.int32))
+
+    return tf.cond(tf.shape(image)[2] == 1, through_palette, lambda: image[..., :3])
+
+
+def _on_white(image: Tensor) -> Tensor:
+    def blend() -> Tensor:
+        colour, alpha = tf.cast(image[..., :3], tf.float32), tf.cast(image[..., 3:], tf.float32) / 255
+        return tf.cast(tf.round(colour * alpha + 255 * (1 - alpha)), tf.uint8)
+
+    return tf.cond(tf.reduce_any(image[..., 3:] < 255), blend, lambda: image[..., :3])
+
+
+def _orientation(data: Tensor, marker: bytes, gap: int, reach: int) -> Tensor:
+    parts = tf.raw_ops.StringSplitV2(input=[tf.strings.substr(data, 0, reach)], sep=marker, maxsplit=1).values
+
+    def read() -> Tensor:
+        start = tf.minimum(tf.strings.length(parts[0]) + len(marker) + gap, tf.strings.length(data))
+        prefix = picture.EXIF_IN_JPEG[0]
+        start += tf.where(tf.strings.substr(data, start, len(prefix)) == prefix, len(prefix), 0)
+        exif = tf.strings.substr(data, start, picture.EXIF_BYTES)
+        order = tf.strings.substr(exif, 0, 2)
+        # Malformed offsets land on the zero at the end, so they give "no orientation" and never an error.
+        octets = tf.pad(tf.io.decode_raw(exif, tf.uint8), [[0, 1]])
+
+        def number(at: Tensor, length: int) -> Tensor:
+            places = tf.constant([256**place for place in range(length)], tf.int64)
+            indices = tf.minimum(at[..., None] + tf.range(length, dtype=tf.int64), tf.size(octets, tf.int64) - 1)
+            digits = tf.cast(tf.gather(octets, indices), tf.int64)
+            return tf.reduce_sum(digits * tf.where(order == b"II", places, places[::-1]), -1)
+
+        directory = number(tf.constant(4, tf.int64), 4)
+        entries = directory + 2 + 12 * tf.range(number(directory, 2))
+        values = tf.where(number(entries + 2, 2) == 4, number(entries + 8, 4), number(entries + 8, 2))
+        is_orientation = (number(entries, 2) == picture.ORIENTATION_TAG) & ((order == b"II") | (order == b"MM"))
+        return tf.concat([tf.gather(values, tf.where(is_orientation)[:, 0]), [1]], 0)[0]
+
+    return tf.cond(tf.size(parts) == 2, read, lambda: tf.constant(1, tf.int64))
+
+
+def _upright(image: Tensor, turn: Tensor) -> Tensor:
+    def turned() -> Tensor:
+        result = tf.transpose(image, tf.where(turn >= 5, [1, 0, 2], [0, 1, 2]))
+        # Whether to reverse the rows and the columns, for orientations 2 to 8.
+        flips = tf.constant([[0, 1], [1, 1], [1, 0], [0, 0], [0, 1], [1, 1], [1, 0]])[turn - 2]
+        return tf.ensure_shape(tf.reverse(result, tf.where(flips)[:, 0]), (None, None, 3))
+
+    return tf.cond((turn >= 2) & (turn <= 8), turned, lambda: image)
+
+
+def _fit(image: Tensor, geometry: Geometry) -> Tensor:
+    shape, side = tf.shape(image)[:2], geometry.canvas
+    if geometry.resize == "crop":
+        image = _centre(image, tf.reduce_min(shape))
+    if geometry.resize == "pad":
+        shape = tf.maximum(1, shape * side // tf.reduce_max(shape))
+        top, left = tf.unstack((side - shape) // 2)
+        image = tf.image.pad_to_bounding_box(_resize(image, shape[0], shape[1]), top, left, side, side)
+    else:
+        image = _resize(image, side, side)
+    if geometry.size < side:
+        image = _centre(image, geometry.size)
+    return tf.ensure_shape(image, (geometry.size, geometry.size, 3))
+
+
+def _centre(image: Tensor, side: Tensor) -> Tensor:
+    top, left = tf.unstack((tf.shape(image)[:2] - side) // 2)
+    return image[top : top + side, left : left + side]
+
+
+def _resize(image: Tensor, height: Tensor, width: Tensor) -> Tensor:
+    """Pillow resizes the width, rounds, then the height. Doing the same gives the pixels that training saw."""
+    for shape in ([tf.shape(image)[0], width], [height, width]):
+        image = tf.floor(tf.image.resize(image, shape, antialias=True) + 0.5)
+    return image

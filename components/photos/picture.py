@@ -1,0 +1,51 @@
+"""What a model sees of a photo. `pixels.py` (training) and `graph.py` (serving) both follow this."""
+
+from typing import Literal
+
+from ..models.catalog import describe
+from ..settings import ImageSettings, ModelSettings, Settings
+
+MAX_BYTES = 256 * 2**20
+MAX_PIXELS = 250_000_000
+# JPEGs can be decoded at these fractions of their size for much less work.
+JPEG_REDUCTIONS = (1, 2, 4, 8)
+LEAST_DECODED_SIDE = 320
+# Per format: the marker before the EXIF data, the bytes between the two, and how far into the file to look.
+EXIF_IN_JPEG = (b"Exif\0\0", 0, 2**17)
+EXIF_IN_PNG = (b"eXIf", 0, MAX_BYTES)
+EXIF_IN_WEBP = (b"EXIF", 4, MAX_BYTES)
+EXIF_BYTES = 2**16
+ORIENTATION_TAG = 0x0112
+
+
+class Geometry(Settings):
+    size: int
+    """Side of the model's input."""
+    canvas: int
+    """Side of the square that the photo is resized to. The model sees its centre."""
+    resize: Literal["stretch", "crop", "pad"]
+
+    @classmethod
+    def of(cls, image: ImageSettings, model: ModelSettings) -> "Geometry":
+        size = image.size or describe(model.backbone).size
+        return cls(size=size, canvas=image.canvas or size, resize=image.resize)
+
+    @property
+    def decoded_side(self) -> int:
+        """A large photo is reduced while it is decoded, as long as its short side stays at least this long."""
+        return max(LEAST_DECODED_SIDE, self.canvas)
+
+
+class Picture(Settings):
+    geometry: Geometry
+    mean: tuple[float, float, float] | None
+    """Per channel, as a share of white. None standardises each photo by its own mean and deviation."""
+    std: tuple[float, float, float] | None
+
+
+def size_problem(size: int) -> str:
+    return f"the file has {size / 2**20:,.0f} MiB; the limit is {MAX_BYTES // 2**20} MiB" if size > MAX_BYTES else ""
+
+
+def reduction(height: int, width: int, least_side: int) -> int:
+    return max(factor for factor in JPEG_REDUCTIONS if factor == 1 or min(height, width) >= factor * least_side)

@@ -1,0 +1,30 @@
+"""A photo as the square of pixels that training reads. `graph.py` does the same in TensorFlow."""
+
+import numpy as np
+from PIL import Image
+
+from .decode import decode
+from .picture import Geometry
+
+
+def on_canvas(data: bytes, geometry: Geometry) -> np.ndarray:
+    pixels, side = decode(data, geometry.decoded_side).pixels, geometry.canvas
+    height, width = pixels.shape[:2]
+    if geometry.resize == "crop":
+        pixels = centre(pixels, min(height, width))
+    if geometry.resize != "pad":
+        return _resize(pixels, side, side)
+    height, width = (max(1, length * side // max(height, width)) for length in (height, width))
+    top, left = (side - height) // 2, (side - width) // 2
+    canvas = np.zeros((side, side, 3), np.uint8)
+    canvas[top : top + height, left : left + width] = _resize(pixels, height, width)
+    return canvas
+
+
+def centre(pixels: np.ndarray, side: int) -> np.ndarray:
+    top, left = (pixels.shape[0] - side) // 2, (pixels.shape[1] - side) // 2
+    return pixels[top : top + side, left : left + side]
+
+
+def _resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))

@@ -1,0 +1,37 @@
+"""An exported SavedModel, loaded as a model server would load it."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from . import formats, frameworks, storage
+from .errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+TRAINED_FOLDER = "assets.extra/photomill"
+
+
+class UnservablePhoto(Exception):
+    pass
+
+
+class ServedModel:
+    def __init__(self, location: str) -> None:
+        with storage.local_folder(location) as folder:
+            self._model = frameworks.tensorflow().saved_model.load(folder)
+
+    def probabilities(self, files: Sequence[bytes]) -> "np.ndarray":
+        tf = frameworks.tensorflow()
+        try:
+            return self._model.signatures["serving_default"](image_bytes=tf.constant(files))["probabilities"].numpy()
+        except tf.errors.InvalidArgumentError as error:
+            raise UnservablePhoto(error.message) from None
+
+
+def description(saved_model: str) -> dict:
+    """The classes and the encoder of an exported model."""
+    try:
+        return formats.read_document(f"{saved_model}/{TRAINED_FOLDER}/model.json")
+    except FileNotFoundError:
+        raise InputError(f"{saved_model} is not a model that Photomill exported.") from None

@@ -1,0 +1,179 @@
+"""The settings of each step. `docs/settings.md` is made from the descriptions here."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from .models.catalog import BACKBONES
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1)]
+Amount = Annotated[float, Field(ge=0)]
+IMPORT_PATH = r"^[\w.]+:\w+$"
+
+
+class Settings(BaseModel):
+    """A group of settings: immutable, and strict about unknown names."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, defer_build=True
+    )
+
+
+class SourceSettings(Settings):
+    window_days: Count | None = None
+    """Train on the last N days of a `{date}` source instead of all of them."""
+    label_folder: Literal["top", "parent"] = "top"
+    """Which of a photo's nested folders names its class."""
+    case_sensitive_labels: bool = False
+    """Keep labels such as `A` and `a` apart."""
+    group_pattern: str | None = None
+    """A regular expression searched in each path. Photos with the same match (or first group) share a split."""
+    group_column: str | None = None
+    """The manifest column that holds the group, if it is not called `group`."""
+    record_shape: tuple[Count, Count, Count] | None = None
+    """Height, width and channels of float TFRecords that do not hold their shape."""
+
+    @field_validator("group_pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"not a regular expression ({error})") from None
+        return pattern
+
+
+class ConvertSettings(Settings):
+    max_rejected: Share = 0.05
+    """The run fails when a larger share of the photos is broken or missing."""
+
+
+class BeamSettings(Settings):
+    runner: str = "DirectRunner"
+    """The Beam runner. `DirectRunner` uses every core of this machine."""
+    options: tuple[str, ...] = ()
+    """Pipeline options, passed through: `[--project=acme, --region=europe-west4]`."""
+
+    @property
+    def is_local(self) -> bool:
+        return self.runner.lower().removesuffix("runner") in ("direct", "fnapi")
+
+
+class SplitSettings(Settings):
+    eval: Annotated[int, Field(ge=1, le=98)] = 10
+    """Hash buckets, out of 100, that choose the epoch and calibrate the model."""
+    test: Annotated[int, Field(ge=1, le=98)] = 10
+    """Hash buckets, out of 100, that are only ever scored. The rest train."""
+    drop_near_duplicates: bool = True
+    """Leave resized or recompressed copies of training photos out of `eval` and `test`."""
+
+    @model_validator(mode="after")
+    def _leaves_training_photos(self) -> Self:
+        if self.eval + self.test >= 100:
+            raise ValueError("eval and test together must stay below 100")
+        return self
+
+
+class ImageSettings(Settings):
+    size: Annotated[int, Field(ge=16, le=1024)] | None = None
+    """Side of the square that the model sees. Default: the size that the backbone was made for."""
+    resize: Literal["stretch", "crop", "pad"] = "stretch"
+    """How a photo becomes square."""
+    canvas: Annotated[int, Field(ge=16, le=2048)] | None = None
+    """Resize to this larger square, and show the model its centre (or a random part, with `augment.crop`)."""
+    standardize: Literal["auto", "backbone", "dataset", "per_image", "symmetric"] = "auto"
+    """`auto` is `dataset` from scratch and otherwise `backbone`. `symmetric` scales to [-1, 1]."""
+
+
+class ModelSettings(Settings):
+    backbone: str = "dinov2_small"
+    """A built-in backbone, or `module:function` for your own Keras model."""
+    weights: str | None = None
+    """A `.safetensors` file, or a folder with `model.safetensors`. Default: download from Hugging Face."""
+    hidden: tuple[Count, ...] = ()
+    """Widths of the head's hidden layers. Default: a linear head."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Dropout before the head's last layer."""
+    l1: Amount = 0.0
+    """L1 penalty on the head's kernels."""
+    l2: Amount | None = None
+    """L2 penalty on the head's kernels. Default: chosen on `eval` for a frozen linear head, otherwise 0."""
+
+    @field_validator("backbone")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        if name not in BACKBONES and not re.match(IMPORT_PATH, name):
+            raise ValueError("unknown backbone", list(BACKBONES))
+        return name
+
+
+class AugmentSettings(Settings):
+    crop: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Show a random window whose sides are at least this share of `image.size`. 1 moves it without zooming."""
+    flip: Literal["none", "horizontal", "both"] = "none"
+    """Mirror half of the photos."""
+    shift: Share = 0.0
+    """Move by up to this share of the side."""
+    contrast: Share = 0.0
+    """Scale contrast by 1 ± this."""
+    brightness: Share = 0.0
+    """Add ± this share of white."""
+    noise: Amount = 0.0
+    """Standard deviation of Gaussian noise, as a share of white."""
+
+
+class TrainSettings(Settings):
+    mode: Literal["frozen", "fine_tune", "scratch"] = "frozen"
+    """Fit only the head, adapt the pretrained backbone too, or start from random weights."""
+    epochs: Count | None = None
+    """Most passes over the training photos. Default: 100 frozen, 10 to fine-tune, 50 from scratch."""
+    max_steps: Count | None = None
+    """Most optimiser steps."""
+    patience: Count | None = None
+    """Stop after this many epochs without a better `eval` loss. Default: 5 to fine-tune, otherwise 10."""
+    batch_size: Count = 32
+    """Photos per step on each device."""
+    optimizer: Literal["auto", "adamw", "adam", "sgd", "rmsprop", "adadelta"] = "auto"
+    """`auto` is L-BFGS for a frozen linear head, otherwise AdamW."""
+    learning_rate: Annotated[float, Field(gt=0)] | None = None
+    """Peak rate for one device. Default: set by the mode, the optimiser and the backbone."""
+    schedule: Literal["cosine", "constant"] = "cosine"
+    """`cosine` warms up for a tenth of the steps and then decays."""
+    balance: bool = True
+    """Give rare classes the same say as common ones."""
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    """Seeds the initial weights, the order of photos and the augmentation."""
+    from_served: bool = False
+    """Fine-tune the served model's backbone instead of the publisher's."""
+    callbacks: tuple[Annotated[str, Field(pattern=IMPORT_PATH)], ...] = ()
+    """`module:name` of Keras callbacks, or of functions that return one."""
+    checkpoint_seconds: Count = 600
+    """Time between checkpoints within an epoch. One is also written after each epoch."""
+    backend: Literal["auto", "tensorflow", "jax"] = "auto"
+    """`auto` follows `KERAS_BACKEND`, then takes JAX if its GPU or TPU plug-in is installed."""
+    device: Literal["auto", "cpu", "gpu", "tpu"] = "auto"
+    """`auto` uses every accelerator that it finds. Naming one that is missing is an error."""
+    precision: Literal["auto", "float32", "mixed_bfloat16", "mixed_float16"] = "auto"
+    """`auto` is mixed on accelerators and `float32` on a CPU."""
+    workers: Count = 1
+    """Processes that train together."""
+    parameter_servers: Annotated[int, Field(ge=0)] = 0
+    """0 trains by all-reduce. More adds that many servers, a chief and an evaluator to the workers."""
+    retries: Annotated[int, Field(ge=0)] = 2
+    """Times that a group of workers restarts from its checkpoint after one dies."""
+
+
+class ExportSettings(Settings):
+    filename_signature: bool = False
+    """Add the `from_files` signature. It lets any client read files on the model server."""
+
+
+class GateSettings(Settings):
+    min_accuracy: Share = 0.5
+    """Lowest test accuracy that may be published."""
+    min_class_recall: Share = 0.3
+    """Lowest recall for a class with ten or more test photos."""
+    significance: Share = 0.05
+    """Hold a model back when its losses against the served one are less likely than this by chance."""

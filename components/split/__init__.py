@@ -1,0 +1,142 @@
+"""Step 2: put each photo in train, eval or test."""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from .. import formats
+from ..buckets import SPLITS, Buckets
+from ..dataset import Example
+from ..digests import digest
+from ..errors import InputError
+from ..photo_index import Photo, read_index, status_counts, write_index
+from ..progress import count, some
+from ..records import Record, RecordStore
+from ..settings import SplitSettings
+from .near_duplicates import find_copies
+from .shards import place
+
+# Copies that do not cross from train into another split are only reported, so a sample of them is enough.
+MOST_HARMLESS_COPIES = 200
+
+
+class SplitReport(NamedTuple):
+    images: dict[str, int]
+    splits: dict[str, int]
+    classes: dict[str, dict[str, int]]
+    """Photos per class and split, in the order of the classes' first days and then of their names."""
+    content: dict[str, str]
+    """Per split, a digest of its photos and labels. Renaming or copying files leaves it as it is."""
+    look_alikes: list[tuple[str, str]]
+    notices: list[str]
+
+
+def split(converted: str, store: RecordStore, output: str, settings: SplitSettings) -> SplitReport:
+    photos, records = read_index(converted), store.records()
+    buckets = Buckets.of(settings, (photo.split for photo in photos))
+    notices = _straddling_groups(photos)
+    # A photo that the user left unassigned follows the rest of its group.
+    given = {photo.group: photo.split for photo in photos if photo.group and photo.split}
+    photos = [
+        photo._replace(split=buckets.split(photo.id, photo.group, photo.split or given.get(photo.group, "")))
+        if photo.status == "accepted"
+        else photo._replace(split="")
+        for photo in photos
+    ]
+    _check_classes(photos)
+    photos, look_alikes = _mark_near_duplicates(photos, records, store, settings)
+    photos, classes, small = _mark_untrained_classes(photos)
+
+    members: dict[str, list[Photo]] = {name: [] for name in SPLITS}
+    for photo in photos:
+        if photo.status == "accepted":
+            members[photo.split].append(photo)
+    write_index(output, photos)
+    _check_splits(members, classes, photos, f"{output}/index.csv")
+    content = {}
+    for name, chosen in members.items():
+        examples = place([(records[photo.id], photo.label) for photo in chosen], store)
+        formats.write_table(f"{output}/{name}.parquet", Example, examples)
+        content[name] = digest([example[:2] for example in examples])
+    sizes = {name: len(chosen) for name, chosen in members.items()}
+    return SplitReport(status_counts(photos), sizes, classes, content, look_alikes, notices + small)
+
+
+def _check_classes(photos: list[Photo]) -> None:
+    labels = sorted({photo.label for photo in photos if photo.status == "accepted"})
+    if len(labels) < 2:
+        unused = next((photo for photo in photos if photo.status != "accepted"), None)
+        found = f"only one class, {labels[0]!r}" if labels else "no labelled photos"
+        hint = f" For example, {unused.source} is not used: {unused.reason}." if unused and not labels else ""
+        raise InputError(f"The source has {found}. A classifier needs two or more classes, each in a folder.{hint}")
+
+
+def _straddling_groups(photos: list[Photo]) -> list[str]:
+    splits = Counter(
+        group for group, _ in {(photo.group, photo.split) for photo in photos if photo.group and photo.split}
+    )
+    if straddling := sorted(group for group, number in splits.items() if number > 1):
+        return [f"The splits that you supplied divide these groups, which can inflate the scores: {some(straddling)}."]
+    return []
+
+
+def _mark_near_duplicates(
+    photos: list[Photo], records: dict[str, Record], store: RecordStore, settings: SplitSettings
+) -> tuple[list[Photo], list[tuple[str, str]]]:
+    accepted = {photo.id: photo for photo in sorted(photos, key=lambda photo: photo.id) if photo.status == "accepted"}
+    train = [records[identity] for identity, photo in accepted.items() if photo.split == "train"]
+    held_out = [records[identity] for identity, photo in accepted.items() if photo.split != "train"]
+    leaks = find_copies(held_out, train, store)
+    others = [find_copies(part, part, store, MOST_HARMLESS_COPIES) for part in (train, held_out)]
+    pairs = [*leaks.items(), *sorted({(max(pair), min(pair)) for found in others for pair in found.items()})]
+    if settings.drop_near_duplicates:
+        photos = [
+            photo._replace(
+                status="near_duplicate",
+                reason=f"it looks the same as the training photo {accepted[leaks[photo.id]].source}",
+            )
+            if photo.status == "accepted" and photo.id in leaks
+            else photo
+            for photo in photos
+        ]
+    return photos, pairs[:MOST_HARMLESS_COPIES]
+
+
+def _mark_untrained_classes(photos: list[Photo]) -> tuple[list[Photo], dict[str, dict[str, int]], list[str]]:
+    counts: dict[str, dict[str, int]] = defaultdict(lambda: dict.fromkeys(SPLITS, 0))
+    for photo in sorted(photos, key=lambda photo: (photo.day, photo.label)):
+        if photo.status == "accepted":
+            counts[photo.label][photo.split] += 1
+    untrained = [label for label, sizes in counts.items() if not sizes["train"]]
+    classes = {label: sizes for label, sizes in counts.items() if sizes["train"]}
+    notices = [f"Left out, because none of their photos fell in train: {some(untrained)}. Add photos."] * bool(
+        untrained
+    )
+    for name, effect in (("eval", "no say in choosing the model"), ("test", "no scores")):
+        if absent := [
+            f"{label} ({count(sum(sizes.values()), 'photo')})" for label, sizes in classes.items() if not sizes[name]
+        ]:
+            notices.append(f"Too small to appear in {name}, so they have {effect}: {some(absent)}. Add photos.")
+    photos = [
+        photo._replace(status="untrained_class", reason="its class has no photo in train")
+        if photo.status == "accepted" and photo.label not in classes
+        else photo
+        for photo in photos
+    ]
+    return photos, classes, notices
+
+
+def _check_splits(
+    members: dict[str, list[Photo]], classes: dict[str, dict[str, int]], photos: list[Photo], index: str
+) -> None:
+    empty = [name for name, chosen in members.items() if not chosen]
+    if not empty and len(classes) > 1:
+        return
+    sizes = ", ".join(f"{len(chosen)} in {name}" for name, chosen in members.items())
+    problem = f"{' and '.join(empty)} would be empty" if empty else "only one class has training photos"
+    if any(photo.status == "near_duplicate" and photo.split in empty for photo in photos):
+        advice = "The held-out photos are near-duplicates of training photos; see split.drop_near_duplicates"
+    elif any(photo.group for photo in photos):
+        advice = "Add more groups, or raise split.eval and split.test"
+    else:
+        advice = "About 30 photos per class is a good start"
+    raise InputError(f"Too few photos: {problem} ({sizes}). {advice}. Each photo's split is in {index}")

@@ -1,0 +1,48 @@
+"""Gives each split TFRecord files that hold its photos and nothing else."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from .. import formats, storage, tfrecord
+from ..dataset import Example
+from ..digests import digest
+from ..parallel import map_ahead
+from ..records import Record, RecordStore
+
+
+def place(photos: Sequence[tuple[Record, str]], store: RecordStore) -> list[Example]:
+    """Examples for (record, label) pairs, in the order of their ids.
+
+    A converted shard serves as it is when all of it belongs here under the labels that it has. Otherwise the
+    photos that do belong are copied into a new shard, which later runs find by its name.
+    """
+    by_shard = defaultdict(list)
+    for record, label in sorted(photos):
+        by_shard[record.shard].append((record, label))
+    return sorted(
+        example for shard in map_ahead(lambda part: _place(part, store), by_shard.values(), 4) for example in shard
+    )
+
+
+def _place(photos: list[tuple[Record, str]], store: RecordStore) -> list[Example]:
+    source = photos[0][0]
+    if len(photos) == source.shard_size and all(record.label == label for record, label in photos):
+        return [
+            Example(record.id, label, source.shard, record.offset, record.length, record.moments)
+            for record, label in photos
+        ]
+
+    name = f"subsets/{digest([(record.id, label) for record, label in photos])}"
+    table = store.shard(f"{name}.parquet")
+    if not storage.exists(table):
+        whole = storage.read(store.shard(source.shard))
+        data, offsets = tfrecord.shard(
+            (record.id, label, whole[record.offset : record.offset + record.length]) for record, label in photos
+        )
+        storage.write(store.shard(f"{name}.tfrecord"), data)
+        examples = [
+            Example(record.id, label, f"{name}.tfrecord", offset, record.length, record.moments)
+            for (record, label), offset in zip(photos, offsets, strict=True)
+        ]
+        formats.write_table(table, Example, examples)
+    return formats.read_table(table, Example)

@@ -1,0 +1,65 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+# Top-level `pipeline` and `components` packages would shadow other teams' modules in a shared Airflow.
+FOLDERS = {"photomill.components": "components", "photomill.pipeline": "pipeline"}
+
+setup(
+    name="photomill",
+    version="0.1.0",
+    description="Labelled photos in, a checked and servable classifier out, every day.",
+    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11,<3.14",
+    package_dir=FOLDERS,
+    packages=[
+        *FOLDERS,
+        *(f"{package}.{child}" for package, folder in FOLDERS.items() for child in find_packages(folder)),
+    ],
+    package_data={"": ["*.jinja", "*.css", "py.typed"]},
+    install_requires=[
+        "apache-beam>=2.79,<2.80",
+        "fsspec[http]>=2026.9",
+        "gcsfs>=2026.9",
+        "google-crc32c>=1.7",
+        "huggingface-hub>=1,<3",
+        "jinja2>=3.1",
+        "keras>=3.15,<3.16",
+        "numpy>=2,<3",
+        "pillow>=12",
+        "pillow-heif>=1.1",
+        "pyarrow>=21",
+        "pydantic>=2.12,<3",
+        "pyyaml>=6",
+        "rich>=14",
+        "safetensors>=0.6",
+        "scikit-learn>=1.7",
+        "scipy>=1.15",
+        "simplejpeg>=1.9",
+        "tenacity>=9",
+        "tensorflow>=2.21,<2.22",
+        "tensorflow-transform>=1.21,<1.22",
+        "typer>=0.20",
+    ],
+    extras_require={
+        "airflow": ["apache-airflow>=3.4,<3.5"],
+        "jax": ["jax>=0.10"],
+        "s3": ["s3fs>=2026.9"],
+        "dev": [
+            "gcp-storage-emulator",
+            "hypothesis",
+            "playwright",
+            "pyright[nodejs]",
+            "pytest",
+            "pytest-timeout",
+            "pytest-xdist",
+            "ruff",
+        ],
+    },
+    entry_points={
+        "console_scripts": ["photomill = photomill.pipeline.cli:main"],
+        "airflow.plugins": ["photomill = photomill.pipeline.airflow.plugin:ReportPlugin"],
+    },
+)
