@@ -1,0 +1,54 @@
+"""Writes the SavedModel: tf.Transform's graph, the backbone and the head behind one signature."""
+
+import io
+from typing import Any
+
+from PIL import Image
+
+from .. import frameworks, storage, tfrecord
+from ..models.trained import TrainedModel, apply_head
+from ..tfrecord import field
+
+
+def write_saved_model(model: TrainedModel, transform_fn: str, folder: str, filename_signature: bool) -> None:
+    tf = frameworks.tensorflow()
+    frameworks.keras("tensorflow")
+    backbone = model.encoder.build()
+    module = tf.Module()
+    module.preprocessing = tf.saved_model.load(transform_fn)
+    module.weights = [variable.value for variable in backbone.variables]
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "image_bytes")], autograph=False)
+    def serve(image_bytes: Any) -> dict[str, Any]:
+        unused = {"label": tf.zeros(0, tf.string), "moments": tf.zeros((0, 6))}
+        images = module.preprocessing.transform_fn({"image_bytes": image_bytes, **unused})["image"]
+        probabilities = tf.nn.softmax(apply_head(model.head, backbone(images, training=False), tf))
+        label_id = tf.argmax(probabilities, 1)
+        return {
+            "label": tf.gather(tf.constant(model.classes), label_id),
+            "label_id": label_id,
+            "probability": tf.reduce_max(probabilities, 1),
+            "probabilities": probabilities,
+        }
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "filenames")], autograph=False)
+    def from_files(filenames: Any) -> dict[str, Any]:
+        return serve(tf.map_fn(tf.io.read_file, filenames))
+
+    signatures = {"serving_default": serve} | ({"from_files": from_files} if filename_signature else {})
+    tf.saved_model.save(module, folder, signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
+    storage.write(f"{folder}/assets.extra/labels.txt", "".join(f"{name}\n" for name in model.classes).encode())
+    storage.write(f"{folder}/assets.extra/tf_serving_warmup_requests", _warm_up_requests())
+
+
+def _warm_up_requests() -> bytes:
+    """`PredictionLog` records for TensorFlow Serving, on a made-up image so that no user's photo ships."""
+    tf = frameworks.tensorflow()
+    image = io.BytesIO()
+    Image.radial_gradient("L").convert("RGB").save(image, "JPEG")
+    pieces = []
+    for batch in (1, 4):
+        tensor = tf.make_tensor_proto([image.getvalue()] * batch).SerializeToString()
+        request = field(1, field(3, b"serving_default")) + field(2, field(1, b"image_bytes") + field(2, tensor))
+        pieces += tfrecord.frame(field(6, field(1, request)))
+    return b"".join(pieces)

@@ -1,0 +1,33 @@
+"""The built-in backbones and where their weights come from. Imports nothing heavy."""
+
+from typing import NamedTuple
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+class Backbone(NamedTuple):
+    size: int = 224
+    repository: str | None = None
+    # Stored embeddings and trained heads are only valid for the exact weights that made them.
+    revision: str | None = None
+    fine_tune_rate: float = 3e-4
+
+
+BACKBONES = {
+    "dinov2_small": Backbone(224, "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", 1e-5),
+    "mobilenet_v2": Backbone(224, "timm/mobilenetv2_100.ra_in1k", "5afa12513b048c79b9147a5d210e9bdc50035481", 1e-4),
+    "efficientnet_b0": Backbone(224, "timm/efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a"),
+    "efficientnet_b1": Backbone(240, "timm/efficientnet_b1.ft_in1k", "main"),
+    "efficientnet_b2": Backbone(256, "timm/efficientnet_b2.ra_in1k", "3577c4a7d84723645311bb5a9e5086f1b62ec8e2"),
+    "efficientnet_b3": Backbone(288, "timm/efficientnet_b3.ra2_in1k", "0366a75518620e0f2077789202073759f2d61393"),
+    "efficientnet_b4": Backbone(320, "timm/efficientnet_b4.ra2_in1k", "442c00e15609ff467772913d230768706a406aca"),
+    "resnet_18": Backbone(224, "timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf"),
+    "resnet_50": Backbone(224, "timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
+    "small_cnn": Backbone(64),
+}
+
+
+def describe(name: str) -> Backbone:
+    """A built-in backbone's entry, or the defaults for a user's own model."""
+    return BACKBONES.get(name, Backbone())

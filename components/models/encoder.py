@@ -1,0 +1,31 @@
+"""Everything that decides a photo's embedding: the preprocessing, the backbone and its weights."""
+
+from typing import Any
+
+from .. import frameworks
+from ..digests import digest
+from ..photos.picture import Picture
+from ..settings import Settings
+from .weights import load_tensors
+
+
+class Encoder(Settings):
+    backbone: str
+    weights: str | None
+    weights_identity: str
+    picture: Picture
+
+    @property
+    def key(self) -> str:
+        return digest(self.backbone, self.weights_identity, self.picture)
+
+    def build(self) -> Any:
+        """The backbone as a Keras model, for inference."""
+        keras = frameworks.keras()
+        from .backbones import build_backbone
+
+        # A user's own model may draw its weights at random, and every process must draw the same.
+        keras.utils.set_random_seed(0)
+        return build_backbone(
+            self.backbone, self.picture.geometry.size, load_tensors(self.backbone, self.weights)
+        ).model

@@ -1,0 +1,92 @@
+"""Step 7: let the gate decide, and put a model that passes in the serving directory."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from .. import storage
+from ..errors import InputError
+from ..served import description
+from ..settings import GateSettings
+from .card import heading, model_card
+from .gate import Check, judge
+from .versions import MODEL_CARD, Serving, Version
+
+
+class Verdict(NamedTuple):
+    outcome: str
+    """published, unchanged, superseded or held_back."""
+    version: int | None
+    """The served version afterwards."""
+    checks: list[Check]
+
+
+class Candidate(NamedTuple):
+    saved_model: str
+    version: Version
+    scores: dict[str, Any]
+    splits: dict[str, int]
+
+    def add_to(self, serving: Serving, checks: list[Check]) -> Version:
+        model = description(self.saved_model)
+        return serving.add(
+            self.saved_model, self.version, lambda version: model_card(version, model, self.scores, self.splits, checks)
+        )
+
+
+def publish(
+    candidate: Candidate, serving: Serving, settings: GateSettings, compare_with: Callable[[Version], dict[str, Any]]
+) -> Verdict:
+    """Safe to repeat, and to call from runs that finish together: each decides against what is served by then."""
+    ours = candidate.version
+    with serving.lock():
+        served = serving.served()
+        if served and served.model == ours.model:
+            outcome = "published" if served.run == ours.run else "unchanged"
+            return Verdict(
+                outcome, served.number, [Check(True, f"This model is already served, as version {served.number}.")]
+            )
+        if served and (ours.data_day, ours.listed_at) < served.not_before:
+            newest = served.not_before[0]
+            age = f"photos up to {newest}" if newest > ours.data_day else "a later listing of the photos"
+            return Verdict("superseded", served.number, [Check(False, f"A model trained on {age} has been published.")])
+
+        checks = judge(candidate.scores, compare_with(served) if served else None, settings)
+        if any(version.action == "rollback" and version.replaces == ours.model for version in serving.history()):
+            checks.append(Check(False, "This very model was rolled back."))
+        if not all(check.passed for check in checks):
+            return Verdict("held_back", served.number if served else None, checks)
+        return Verdict("published", candidate.add_to(serving, checks).number, checks)
+
+
+def force(candidate: Candidate, serving: Serving, reason: str) -> Version:
+    """Serve a model whatever the gate said."""
+    with serving.lock():
+        served = serving.served()
+        if served and served.model == candidate.version.model:
+            raise InputError(f"The model of run {candidate.version.run} is already served, as version {served.number}.")
+        forced = candidate._replace(version=candidate.version._replace(action="forced", reason=reason))
+        return forced.add_to(serving, [Check(False, "The gate was overruled.")])
+
+
+def roll_back(serving: Serving, number: int | None, reason: str) -> Version:
+    """Serve an earlier version again, under a new number, because servers load the highest."""
+    with serving.lock():
+        kept, history = serving.numbers(), serving.history()
+        if not kept:
+            raise InputError(f"{serving.location} has no versions.")
+        served = serving.version(kept[-1])
+        if number is None:
+            refused = {served.model, *(version.replaces for version in history if version.action == "rollback")}
+            number = max(
+                (old.number for old in history if old.number in kept and old.model not in refused), default=None
+            )
+            if number is None:
+                raise InputError(f"There is no model from before version {served.number} to go back to.")
+        if number not in kept:
+            raise InputError(f"There is no version {number}. {serving.location} has {', '.join(map(str, kept))}.")
+        target = serving.version(number)
+        if target.model == served.model:
+            raise InputError(f"The model of version {number} is already the served one.")
+        body = storage.read(f"{serving.folder(number)}/{MODEL_CARD}").decode().partition("\n\n")[2]
+        restored = target._replace(action="rollback", reason=reason or f"back to version {number}")
+        return serving.add(serving.folder(number), restored, lambda version: f"{heading(version)}\n\n{body}")

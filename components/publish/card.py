@@ -1,0 +1,54 @@
+"""The model card that ships inside each version."""
+
+import re
+from typing import Any
+
+from .gate import Check
+from .versions import Version
+
+
+def model_card(
+    version: Version, model: dict[str, Any], scores: dict[str, Any], splits: dict[str, int], checks: list[Check]
+) -> str:
+    low, high = scores["interval"]
+    encoder = model["encoder"]
+    rows = [
+        f"| {number} | {_text(name)} | {row['photos']} | {' | '.join(_share(row[key]) for key in ('precision', 'recall', 'f1'))} |"
+        for number, (name, row) in enumerate(scores["per_class"].items())
+    ]
+    return f"""{heading(version)}
+
+Backbone {_text(encoder["backbone"])} at {encoder["picture"]["geometry"]["size"]} px, trained on {splits["train"]:,} photos\
+{f" up to {version.data_day}" if version.data_day else ""}.
+
+## Use
+
+`serving_default` takes `image_bytes`, a batch of JPEG, PNG, WebP, GIF or BMP files, and returns `label`, `label_id`,
+`probability` and `probabilities`. It always picks one of the classes below, even for a photo of something else.
+
+## Scores
+
+Accuracy is {scores["accuracy"]:.1%} (95% interval {low:.1%} to {high:.1%}) on {scores["photos"]:,} test photos, with a
+calibration error of {scores["calibration"]["error"]:.1%}. Expect less on photos unlike those.
+
+| Id | Class | Test photos | Precision | Recall | F1 |
+|---|---|---|---|---|---|
+{chr(10).join(rows)}
+
+## Gate
+
+{chr(10).join(f"- {'Passed' if check.passed else 'Failed'}: {_text(check.text)}" for check in checks)}
+"""
+
+
+def heading(version: Version) -> str:
+    reason = f" Reason: {_text(version.reason)}" if version.reason else ""
+    return f"# Version {version.number}\n{version.action.capitalize()} at {version.at} by {_text(version.by)}, from run {_text(version.run)}.{reason}"
+
+
+def _share(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.1%}"
+
+
+def _text(text: str) -> str:
+    return re.sub(r"([\\`*\[\]<>|&])", r"\\\1", " ".join(text.split()))

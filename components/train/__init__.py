@@ -1,0 +1,180 @@
+"""Step 4: train the classifier, on one process or as one member of a group."""
+
+import hashlib
+import resource
+import sys
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import frameworks, storage
+from ..cluster import Cluster
+from ..dataset import Dataset
+from ..devices import choose_backend
+from ..embeddings import Embeddings
+from ..models.encoder import Encoder
+from ..models.trained import NEVER, TUNED_BACKBONE, Head, TrainedModel, apply_head
+from ..progress import count, log
+from ..settings import AugmentSettings, ModelSettings, TrainSettings
+from .calibration import fit_temperature
+from .engine import Engine
+from .job import Job
+from .suspects import suspect_labels
+from .tensorboard import write_curves
+
+
+class TrainReport(NamedTuple):
+    device: str
+    members: list[str]
+    embedded: int
+    """Photos that this process embedded."""
+    encoders: list[str]
+    stages: dict[str, dict[str, Any]]
+    temperature: float
+    suspects: list[dict[str, Any]]
+    elapsed_seconds: float
+    peak_memory_bytes: int
+    peak_device_memory_bytes: int | None
+
+
+def train(
+    dataset: Dataset,
+    embeddings: Embeddings,
+    encoder: Encoder,
+    classes: Sequence[str],
+    counts: Sequence[int],
+    output: str,
+    model: ModelSettings,
+    settings: TrainSettings,
+    augment: AugmentSettings,
+    cluster: Cluster = Cluster(),  # noqa: B008 - immutable
+    already_seen: frozenset[str] = frozenset(),
+) -> TrainReport | None:
+    """Write the trained model to `output`, resuming from any checkpoint there. Only the chief gets a report.
+
+    `already_seen` are the photos that the encoder's weights were trained on.
+    """
+    start = time.perf_counter()
+    live = [at for at, photos in enumerate(counts) if photos]
+    position = {classes[at]: number for number, at in enumerate(live)}
+    fitted, held_out = dataset.examples("train"), dataset.examples("eval")
+    learned = fitted + held_out
+    labels = np.array([position[example.label] for example in learned], np.int32)
+    offsets = np.log(np.float32([counts[at] for at in live]) / max(counts)) * np.float32(settings.balance)
+    job = Job(
+        dataset, embeddings, encoder, fitted, held_out, labels, offsets, model, settings, augment, cluster, output
+    )
+
+    if cluster.me.role in ("ps", "evaluator") or (cluster.has_servers and cluster.rank):
+        return _assist(job)
+    engine = _engine(job)
+    log.info(
+        f"  on {engine.device}"
+        + (f", {count(len(cluster.members), 'process', 'processes')}" if cluster.members[1:] else "")
+    )
+    head, stages, suspects, embedded = None, {}, [], 0
+    if job.trains_on_embeddings:
+        features, embedded = _embed_all(job)
+        if cluster.rank and job.head_uses_probe and not job.trains_on_photos:
+            return None
+        head, stages["head"] = job.fit_head(features, engine)
+        if not cluster.rank:
+            suspects = [
+                {"id": learned[row].id, "predicted": classes[live[likelier]], "probability": probability}
+                for row, likelier, probability in suspect_labels(features[: len(labels)], labels, len(live))
+            ]
+        del features
+    tensors = None
+    if job.trains_on_photos:
+        head, tensors, stages["network"] = job.fit_network(head, engine)
+    engine.close()
+    if cluster.rank or head is None:
+        return None
+
+    final = _save_backbone(encoder, tensors, output) if tensors and settings.mode != "frozen" else encoder
+    # The test photos are embedded here, where the accelerator is. Their labels are not read.
+    features, more = embeddings.of(final, held_out + dataset.examples("test"))
+    temperature, _ = fit_temperature(apply_head(head, features[: len(held_out)]), labels[len(fitted) :])
+    seen = {example.id for example in learned} | already_seen
+    TrainedModel(final, list(classes), _finished(head, temperature, live, len(classes)), seen).save(output)
+    for name, stage in stages.items():
+        write_curves(f"{output}/tensorboard/{name}", stage["history"], "epoch")
+    return TrainReport(
+        device=str(engine.device),
+        members=[member.role for member in cluster.members],
+        embedded=embedded + more,
+        encoders=sorted({encoder.key, final.key}),
+        stages=stages,
+        temperature=temperature,
+        suspects=suspects,
+        elapsed_seconds=time.perf_counter() - start,
+        peak_memory_bytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        * (1 if sys.platform == "darwin" else 1024),
+        peak_device_memory_bytes=engine.peak_device_memory(),
+    )
+
+
+def _engine(job: Job) -> Engine:
+    cluster = job.cluster
+    # A probe needs no exchange of gradients: its workers only share out the embedding.
+    alone = job.head_uses_probe and not job.trains_on_photos
+    if choose_backend(job.settings) == "jax":
+        from .jax_engine import JaxEngine
+
+        return JaxEngine(cluster, job.settings.device, alone)
+    if cluster.has_servers:
+        from .parameter_server import ParameterServerEngine
+
+        return ParameterServerEngine(cluster, job.settings.device)
+    from .tf_engine import TensorFlowEngine
+
+    return TensorFlowEngine(cluster, job.settings.device, alone)
+
+
+def _embed_all(job: Job) -> tuple[np.ndarray, int]:
+    """Rows for train and eval, and for test too if the backbone stays as it is."""
+    examples = job.train + job.held_out + (job.dataset.examples("test") if job.settings.mode == "frozen" else [])
+    trainers = len(job.cluster.trainers)
+    features, new = job.embeddings.of(job.encoder, examples, job.cluster.rank % trainers, trainers)
+    if trainers > 1:
+        log.info(f"  {job.cluster.me.role} {job.cluster.rank} embedded {count(new, 'photo')}")
+    return features, new
+
+
+def _assist(job: Job) -> None:
+    """Be a parameter server, one of its workers, or the evaluator."""
+    from .parameter_server import serve
+    from .tf_engine import choose_devices
+
+    role = job.cluster.me.role
+    choose_devices(job.cluster, job.settings.device if role == "worker" else "cpu" if role == "ps" else "auto")
+    stages = []
+    if role != "ps" and job.trains_on_embeddings:
+        features, _ = _embed_all(job)
+        if not job.head_uses_probe:
+            stages.append(("head", job.head_feed(features, None), lambda: job.head_model(features.shape[1])))
+    if role != "ps" and job.trains_on_photos:
+        stages.append(("network", job.photo_feed(None), lambda: job.network(None)[0]))
+    if role == "evaluator":
+        from .evaluator import score_checkpoints
+
+        score_checkpoints(job.cluster, job.output, stages)
+    else:
+        serve(job.cluster, [feed for _, feed, _ in stages])
+
+
+def _save_backbone(encoder: Encoder, tensors: dict[str, np.ndarray], output: str) -> Encoder:
+    import safetensors.numpy
+
+    data, location = safetensors.numpy.save(tensors), f"{output}/{TUNED_BACKBONE}"
+    storage.write(location, data)
+    return encoder.model_copy(update={"weights": location, "weights_identity": hashlib.sha256(data).hexdigest()})
+
+
+def _finished(head: Head, temperature: float, live: list[int], classes: int) -> Head:
+    """The head with the temperature folded in, and an output for every class id."""
+    kernel, bias = np.zeros((len(head[-1][0]), classes), np.float32), np.full(classes, NEVER, np.float32)
+    kernel[:, live], bias[live] = head[-1][0] / temperature, head[-1][1] / temperature
+    return [*head[:-1], (kernel, bias)]

@@ -1,0 +1,28 @@
+"""Temperature scaling, which makes a stated probability match how often the model is right."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from ..models.trained import log_softmax
+
+# More photos would not move one number, and it is fitted after every epoch.
+MOST_LOGITS = 2_000_000
+
+
+def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """The divisor of the logits with the lowest loss, and that loss."""
+    rows = max(1, MOST_LOGITS // logits.shape[1])
+    logits, labels = logits[:rows], labels[:rows]
+    # As in Platt's method, n photos can show no more certainty than (n + 1) / (n + 2). Without this, an eval
+    # split with no mistake would drive every probability to 1.
+    doubt = 1 / (len(labels) + 2)
+    runner_up = logits.copy()
+    runner_up[np.arange(len(labels)), labels] = -np.inf
+    pairs = np.stack([labels, runner_up.argmax(1)], 1)
+
+    def loss(log_temperature: float) -> float:
+        scores = np.take_along_axis(log_softmax(logits * np.float32(np.exp(-log_temperature))), pairs, 1).mean(0)
+        return -float((1 - doubt) * scores[0] + doubt * scores[1])
+
+    best = minimize_scalar(loss, bounds=(-4, 4), method="bounded", options={"xatol": 0.01})
+    return float(np.exp(best.x)), float(best.fun)

@@ -1,0 +1,66 @@
+"""Checkpoints: the weights, the optimiser, the best weights so far and the loop's progress, in one file."""
+
+import json
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import formats, storage
+
+KEPT = 2
+
+
+class Checkpoint(NamedTuple):
+    progress: dict[str, Any]
+    weights: list[np.ndarray]
+    optimizer: list[np.ndarray]
+    best: list[np.ndarray]
+
+
+class Checkpoints:
+    def __init__(self, folder: str) -> None:
+        self.folder = folder
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    def names(self) -> list[str]:
+        return [name for name in storage.children(self.folder) if name.endswith(".npz")]
+
+    def load(self, name: str) -> Checkpoint:
+        arrays = formats.read_arrays(f"{self.folder}/{name}")
+        groups = ([value for key, value in arrays.items() if key.startswith(group)] for group in Checkpoint._fields[1:])
+        return Checkpoint(json.loads(str(arrays["progress"])), *groups)
+
+    def latest(self) -> Checkpoint | None:
+        names = self.names()
+        return self.load(names[-1]) if names else None
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        """Write in the background, so that the device keeps training."""
+        self.wait()
+        arrays = {
+            f"{group}{number}": value
+            for group in Checkpoint._fields[1:]
+            for number, value in enumerate(getattr(checkpoint, group))
+        }
+        name = f"step-{checkpoint.progress['step']:09d}.npz"
+        self._writing = self._writer.submit(self._write, name, arrays | {"progress": json.dumps(checkpoint.progress)})
+
+    def wait(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _write(self, name: str, arrays: dict[str, Any]) -> None:
+        formats.write_arrays(f"{self.folder}/{name}", arrays)
+        for old in self.names()[:-KEPT]:
+            storage.remove(f"{self.folder}/{old}")
+
+
+def values_of(variables: list[Any]) -> list[np.ndarray]:
+    return [np.array(variable.numpy()) for variable in variables]
+
+
+def assign(variables: list[Any], values: list[np.ndarray]) -> None:
+    for variable, value in zip(variables, values, strict=True):
+        variable.assign(value)

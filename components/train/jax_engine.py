@@ -1,0 +1,147 @@
+"""Training on JAX: the batch is spread over every device of every process, and the weights are replicated."""
+
+import contextlib
+import os
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from .. import frameworks
+from ..cluster import Cluster
+from ..devices import current_device
+from ..errors import InputError
+from .engine import Staged
+from .feed import Batch, Feed
+
+if TYPE_CHECKING:
+    from .classifier import Classifier
+
+# Enough queued work to keep the device busy, and little enough that the waiting time is truthful.
+STEPS_IN_FLIGHT = 3
+
+
+class JaxEngine:
+    def __init__(self, cluster: Cluster, wanted: str, alone: bool = False) -> None:
+        if not jax.config.jax_compilation_cache_dir:
+            jax.config.update("jax_compilation_cache_dir", frameworks.compilation_cache("jax"))
+        if wanted == "cpu":
+            jax.config.update("jax_platforms", "cpu")
+        local_rank, local_ranks = cluster.local_place
+        if local_ranks > 1:
+            jax.config.update("jax_cuda_visible_devices", str(local_rank))
+        self.rank, self.ranks = (0, 1) if alone else (cluster.rank, len(cluster.trainers))
+        if self.ranks > 1:
+            chief = cluster.members[0].address
+            bind = chief if chief.startswith("127.") else None
+            jax.distributed.initialize(
+                chief, self.ranks, self.rank, cluster_detection_method="deactivate", coordinator_bind_address=bind
+            )
+        frameworks.keras("jax")
+        self.device = current_device()
+        if wanted not in ("auto", self.device.kind):
+            raise InputError(f"train.device={wanted}, but JAX finds only {self.device.name}.")
+        self.replicas, self.local_replicas = jax.device_count(), jax.local_device_count()
+        mesh = Mesh(np.array(jax.devices()), ("batch",))
+        self.spread, self.replicated = NamedSharding(mesh, PartitionSpec("batch")), NamedSharding(mesh, PartitionSpec())
+
+    def scope(self) -> contextlib.AbstractContextManager[Any]:
+        return contextlib.nullcontext()
+
+    def session(self, model: "Classifier", optimizer: Any, feed: Feed, steps: range) -> "JaxSession":
+        return JaxSession(self, model, optimizer, feed, steps)
+
+    def total(self, values: np.ndarray) -> np.ndarray:
+        return np.asarray(multihost_utils.process_allgather(values)).sum(0) if self.ranks > 1 else values
+
+    def peak_device_memory(self) -> int | None:
+        return (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
+
+    def close(self) -> None:
+        jax.distributed.shutdown()
+
+    def place(self, batch: Batch) -> Batch:
+        return jax.tree.map(lambda array: jax.make_array_from_process_local_data(self.spread, array), batch)
+
+
+class JaxSession:
+    def __init__(self, engine: JaxEngine, model: "Classifier", optimizer: Any, feed: Feed, steps: range) -> None:
+        self.engine, self.model, self.optimizer, self.feed = engine, model, optimizer, feed
+        self.variables = (model.trainable_variables, model.non_trainable_variables, optimizer.variables)
+        self.state: Any = None
+        self.batches = Staged(feed.train_batch, engine.place, steps)
+        self.step = jax.jit(self._step, donate_argnums=0, out_shardings=engine.replicated)
+        self.score = jax.jit(self._score, out_shardings=engine.replicated)
+
+    @property
+    def waited(self) -> float:
+        return self.batches.waited
+
+    def train(self, steps: range, after_step: Callable[[int], None]) -> np.ndarray:
+        self._load()
+        in_flight, totals = deque(), []
+        for step, batch in zip(steps, self.batches.take(len(steps)), strict=True):
+            self.state, result = self.step(self.state, batch)
+            in_flight.append(result)
+            if len(in_flight) > STEPS_IN_FLIGHT:
+                totals.append(np.asarray(in_flight.popleft()))
+            after_step(step)
+        return np.sum([*totals, *map(np.asarray, in_flight)], 0)
+
+    def evaluate(self) -> np.ndarray:
+        self._load()
+        batches = Staged(self.feed.eval_batch, self.engine.place, range(self.feed.eval_steps))
+        return np.sum(
+            [np.asarray(self.score(self.state[:2], batch)) for batch in batches.take(self.feed.eval_steps)], 0
+        )
+
+    def synchronize(self) -> None:
+        # The state is read again before the next step, so whatever a callback changes takes effect.
+        for variables, values in zip(self.variables, self.state or (), strict=False):
+            for variable, value in zip(variables, values, strict=True):
+                variable.assign(value.addressable_data(0))
+        self.state = None
+
+    def forward_flops(self) -> float:
+        batch = self.feed.eval_batch(0)
+        values = [[variable.value for variable in variables] for variables in self.variables[:2]]
+        forward = jax.jit(lambda values, inputs: self.model.stateless_call(*values, inputs)[0])
+        lowered = forward.trace(values, batch.inputs[:1]).lower(lowering_platforms=("cpu",))
+        return float((lowered.cost_analysis() or {}).get("flops", 0))
+
+    def _load(self) -> None:
+        if self.state is None:
+            state = tuple([variable.value for variable in variables] for variables in self.variables)
+            if self.engine.ranks > 1:
+                state = multihost_utils.broadcast_one_to_all(jax.device_get(state))
+                state = jax.tree.map(
+                    lambda array: jax.make_array_from_process_local_data(self.engine.replicated, array), state
+                )
+            self.state = jax.device_put(state, self.engine.replicated)
+
+    def _using(self, trainable: Any, other: Any) -> Any:
+        pairs = [*zip(self.variables[0], trainable, strict=True), *zip(self.variables[1], other, strict=True)]
+        return frameworks.keras().StatelessScope(state_mapping=pairs)
+
+    def _step(self, state: Any, batch: Batch) -> tuple[Any, Any]:
+        trainable, other, slots = state
+
+        def loss_of(trainable: Any) -> tuple[Any, Any]:
+            with self._using(trainable, other) as scope:
+                loss, totals = self.model.objective(batch)
+            with frameworks.keras().StatelessScope(state_mapping=[*zip(self.variables[2], slots, strict=True)]):
+                loss = self.optimizer.scale_loss(loss)
+            return loss, (totals, [scope.get_current_value(variable) for variable in self.variables[1]])
+
+        gradients, (totals, other) = jax.grad(loss_of, has_aux=True)(trainable)
+        trainable, slots = self.optimizer.stateless_apply(slots, gradients, trainable)
+        return (trainable, other, slots), totals
+
+    def _score(self, state: Any, batch: Batch) -> Any:
+        with self._using(*state):
+            return self.model.score(batch)

@@ -1,0 +1,134 @@
+"""One training, in up to two stages: the head on embeddings, then the network on photos."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import frameworks
+from ..cluster import Cluster
+from ..dataset import Dataset, Example
+from ..embeddings import Embeddings
+from ..errors import InputError
+from ..models.encoder import Encoder
+from ..models.trained import Head
+from ..models.weights import load_tensors
+from ..settings import AugmentSettings, ModelSettings, TrainSettings
+from .engine import Engine
+from .feed import Feed, PhotoLoader, Rows, memory_for_photos
+from .plan import Plan, uses_probe
+from .probe import Labelled, fit_probe
+
+
+class Job(NamedTuple):
+    dataset: Dataset
+    embeddings: Embeddings
+    encoder: Encoder
+    train: list[Example]
+    held_out: list[Example]
+    labels: np.ndarray
+    """Of `train`, then of `held_out`."""
+    offsets: np.ndarray
+    """Added to the logits while fitting, so that the model need not learn how common each class is."""
+    model: ModelSettings
+    settings: TrainSettings
+    augment: AugmentSettings
+    cluster: Cluster
+    output: str
+
+    @property
+    def trains_on_photos(self) -> bool:
+        return self.settings.mode != "frozen" or self.augment != AugmentSettings()
+
+    @property
+    def trains_on_embeddings(self) -> bool:
+        return self.settings.mode == "fine_tune" or not self.trains_on_photos
+
+    @property
+    def head_settings(self) -> TrainSettings:
+        """Before fine-tuning, the head is fitted with the defaults of the frozen mode."""
+        return self.settings if self.settings.mode == "frozen" else TrainSettings(seed=self.settings.seed)
+
+    @property
+    def head_uses_probe(self) -> bool:
+        has_servers = self.cluster.has_servers and self.settings.mode == "frozen"
+        return uses_probe(self.head_settings, self.model) and not has_servers
+
+    def divided(self, features: np.ndarray) -> tuple[Labelled, Labelled]:
+        cut, end = len(self.train), len(self.labels)
+        return Labelled(features[:cut], self.labels[:cut]), Labelled(features[cut:end], self.labels[cut:])
+
+    def head_feed(self, features: np.ndarray, engine: Engine | None) -> Feed:
+        train, held_out = (Rows(part.features.__getitem__, part.labels) for part in self.divided(features))
+        return self._feed(train, held_out, engine)
+
+    def photo_feed(self, engine: Engine | None) -> Feed:
+        memory, geometry = memory_for_photos(self.cluster.local_place[1]), self.encoder.picture.geometry
+        train, held_out = (
+            Rows(PhotoLoader(self.dataset, examples, geometry, memory * len(examples) // len(self.labels)), labels)
+            for examples, labels in zip(
+                (self.train, self.held_out), np.split(self.labels, [len(self.train)]), strict=True
+            )
+        )
+        return self._feed(train, held_out, engine)
+
+    def _feed(self, train: Rows, held_out: Rows, engine: Engine | None) -> Feed:
+        if engine is None:
+            return Feed(train, held_out, self.settings.batch_size, self.settings.seed)
+        if len(self.train) < engine.ranks:
+            raise InputError(f"{len(self.train)} training photos are too few for {engine.ranks} workers.")
+        batch_size = self.settings.batch_size * engine.local_replicas
+        return Feed(train, held_out, batch_size, self.settings.seed, engine.rank, engine.ranks)
+
+    def head_model(self, features: int) -> Any:
+        frameworks.keras().utils.set_random_seed(self.settings.seed)
+        from .classifier import Classifier
+
+        return Classifier(features, self.offsets, self.model, None, None)
+
+    def network(self, head: Head | None) -> tuple[Any, Any]:
+        """The whole model, and a function that gives its backbone's tensors."""
+        keras, mode, picture = frameworks.keras(), self.settings.mode, self.encoder.picture
+        from ..models.backbones import build_backbone
+        from .classifier import Classifier, ImageInput
+
+        keras.utils.set_random_seed(self.settings.seed if mode == "scratch" else 0)
+        tensors = None if mode == "scratch" else load_tensors(self.encoder.backbone, self.encoder.weights)
+        backbone, current_tensors = build_backbone(
+            self.encoder.backbone, picture.geometry.size, tensors, mode != "frozen"
+        )
+        if mode == "frozen":
+            backbone.trainable = False
+        images = ImageInput(backbone, picture, self.augment)
+        return Classifier(backbone.output_shape[-1], self.offsets, self.model, images, head), current_tensors
+
+    def fit_head(self, features: np.ndarray, engine: Engine) -> tuple[Head, dict[str, Any]]:
+        plan = Plan.of(self.head_settings, self.model)
+        if self.head_uses_probe:
+            probe = fit_probe(*self.divided(features), self.offsets, plan.epochs, self.model.l2)
+            return probe.head, {"history": probe.history, "epoch": probe.epoch, "l2": probe.l2, "tried": probe.tried}
+        with engine.scope():
+            model = self.head_model(features.shape[1])
+        from .loop import Loop
+
+        summary = Loop(
+            engine, model, self.head_feed(features, engine), plan, self.head_settings, self.output, "head"
+        ).run()
+        return model.current_head(), summary
+
+    def fit_network(self, head: Head | None, engine: Engine) -> tuple[Head, dict[str, np.ndarray], dict[str, Any]]:
+        keras, precision = frameworks.keras(), self.settings.precision
+        from .loop import Loop
+
+        if precision == "auto":
+            mixed = "mixed_bfloat16" if engine.device.has_bfloat16 else "mixed_float16"
+            precision = "float32" if engine.device.kind == "cpu" else mixed
+        keras.config.set_dtype_policy(precision)
+        try:
+            with engine.scope():
+                model, current_tensors = self.network(head)
+            plan = Plan.of(self.settings, self.model)
+            loop = Loop(engine, model, self.photo_feed(engine), plan, self.settings, self.output, "network")
+            summary = loop.run(starts_trained=head is not None)
+        finally:
+            keras.config.set_dtype_policy("float32")
+        return model.current_head(), current_tensors(), summary | {"precision": precision}

@@ -1,0 +1,157 @@
+"""The training loop. Early stopping, checkpoints and logging are here, once, for every backend and strategy."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import numpy as np
+
+from ..errors import InputError, PhotomillError
+from ..progress import bar, log
+from ..settings import TrainSettings
+from ..user_code import load_named
+from .checkpoints import Checkpoint, Checkpoints, assign, values_of
+from .classifier import TOTALS, Classifier, summarize
+from .engine import Engine
+from .feed import Feed
+from .plan import Plan
+from .tensorboard import write_curves
+
+# Between rounds the loop looks at the loss and the clock. Within one, it never waits for the device.
+ROUND_STEPS = 100
+
+
+class Loop:
+    """Trains `model` and leaves it with its best weights. Every worker runs this; only the chief writes."""
+
+    def __init__(
+        self, engine: Engine, model: Classifier, feed: Feed, plan: Plan, settings: TrainSettings, output: str, name: str
+    ) -> None:
+        self.engine, self.model, self.feed, self.plan, self.settings = engine, model, feed, plan, settings
+        self.is_chief, self.curves = engine.rank == 0, f"{output}/tensorboard/{name}"
+        self.steps = plan.steps(feed.steps_per_epoch)
+        self.checkpoints, self.saved_at = Checkpoints(f"{output}/checkpoints/{name}"), time.monotonic()
+        with engine.scope():
+            self.optimizer = model.optimizer = plan.build_optimizer(self.steps, engine.replicas)
+            self.optimizer.build(model.trainable_variables)
+        self.progress: dict[str, Any] = {"step": 0, "history": [], "totals": [0] * TOTALS, "stopped": False}
+        self.best: list[np.ndarray] = []
+        if checkpoint := self.checkpoints.latest():
+            self.progress, self.best = checkpoint.progress, checkpoint.best
+            assign(model.weights, checkpoint.weights)
+            assign(self.optimizer.variables, checkpoint.optimizer)
+            log.info(f"  resuming from the checkpoint at step {self.progress['step']:,}")
+        self.first_step = self.progress["step"]
+        self.session = engine.session(model, self.optimizer, feed, range(self.first_step, self.steps))
+        own = [load_named(callback)() for callback in settings.callbacks] if self.is_chief else []
+        self.callbacks = keras.callbacks.CallbackList(own, model=model, epochs=plan.epochs, steps=feed.steps_per_epoch)
+        self.seconds, self.timed_steps, self.waited = 0.0, 0, 0.0
+
+    def run(self, starts_trained: bool = False) -> dict[str, Any]:
+        """With `starts_trained`, the starting weights compete too, so that training cannot make things worse."""
+        self.model.stop_training = False
+        self.callbacks.on_train_begin()
+        if starts_trained and not self.progress["history"] and not self.first_step:
+            self._end_epoch(0, {})
+        with bar("Training", self.steps) as show:
+            while self.progress["step"] < self.steps and not self.progress["stopped"]:
+                self._epoch(show)
+        self.callbacks.on_train_end()
+        self.checkpoints.wait()
+        self.session.synchronize()
+        self._check_workers_agree()
+        assign(self.model.weights, self.best)
+        batch = self.feed.batch_size * self.engine.ranks
+        return {
+            "history": self.progress["history"],
+            "epoch": self._best_row()["epoch"],
+            "steps": self.progress["step"],
+            "resumed_from": self.first_step,
+            "batch_size": batch,
+            "learning_rate": self.plan.peak_rate(self.engine.replicas),
+            "photos_per_second": self.timed_steps * batch / self.seconds if self.seconds else None,
+            "input_wait_seconds": self.waited,
+            "flops_per_photo": self.session.forward_flops() if self.is_chief else None,
+        }
+
+    def _epoch(self, show: Callable[[int], None]) -> None:
+        per_epoch = self.feed.steps_per_epoch
+        epoch = self.progress["step"] // per_epoch
+        end = min(self.steps, (epoch + 1) * per_epoch)
+
+        def after_step(step: int) -> None:
+            show(step + 1)
+            self.callbacks.on_train_batch_end(step % per_epoch)
+
+        self.callbacks.on_epoch_begin(epoch)
+        while (step := self.progress["step"]) < end:
+            # The first step compiles, so it has a round of its own and is left out of the speed.
+            steps = range(step, step + 1 if step == self.first_step else min(end, step + ROUND_STEPS))
+            start, waited = time.perf_counter(), self.session.waited
+            totals = self.session.train(steps, after_step)
+            if step != self.first_step:
+                self.seconds += time.perf_counter() - start
+                self.waited += self.session.waited - waited
+                self.timed_steps += len(steps)
+            self._check_finite(totals, steps.stop)
+            self.progress |= {"step": steps.stop, "totals": (totals + self.progress["totals"]).tolist()}
+            if steps.stop < end and self._chief_says(
+                time.monotonic() - self.saved_at > self.settings.checkpoint_seconds
+            ):
+                self.session.synchronize()
+                self._save()
+        self._end_epoch(epoch + 1, summarize(np.array(self.progress["totals"])))
+
+    def _end_epoch(self, epoch: int, trained: dict[str, float]) -> None:
+        self.session.synchronize()
+        totals = self.session.evaluate()
+        self._check_finite(totals, self.progress["step"])
+        row = {"epoch": epoch, **trained, **summarize(totals, "eval_")}
+        self.progress["history"].append(row)
+        self.session.synchronize()
+        if self._best_row() is row:
+            self.best = values_of(self.model.weights)
+        if epoch:
+            self.callbacks.on_epoch_end(epoch - 1, {key.replace("eval_", "val_"): row[key] for key in [*row][1:]})
+        is_stuck = epoch - max(1, self._best_row()["epoch"]) >= self.plan.patience
+        self.progress |= {"totals": [0] * TOTALS, "stopped": self._chief_says(is_stuck or self.model.stop_training)}
+        self._save()
+        if self.is_chief:
+            write_curves(self.curves, self.progress["history"], "epoch")
+            if self.model.backbone is not None:
+                log.info(
+                    f"  epoch {epoch}: " + ", ".join(f"{key.replace('_', ' ')} {row[key]:.3f}" for key in [*row][1:])
+                )
+
+    def _best_row(self) -> dict[str, Any]:
+        return min(self.progress["history"], key=lambda row: row["eval_loss"])
+
+    def _chief_says(self, answer: bool) -> bool:
+        return bool(self.engine.total(np.float32([answer and self.is_chief]))[0])
+
+    def _save(self) -> None:
+        self.saved_at = time.monotonic()
+        if self.is_chief:
+            weights, slots = values_of(self.model.weights), values_of(self.optimizer.variables)
+            self.checkpoints.save(Checkpoint(self.progress, weights, slots, self.best))
+
+    def _check_finite(self, totals: np.ndarray, step: int) -> None:
+        if not np.isfinite(totals).all():
+            rate = self.plan.learning_rate
+            raise InputError(
+                f"The loss is no longer finite at step {step:,}. Lower train.learning_rate (now {rate:g})."
+            )
+
+    def _check_workers_agree(self) -> None:
+        if self.engine.ranks == 1:
+            return
+        fingerprint = hashlib.sha256(b"".join(value.tobytes() for value in values_of(self.model.weights))).digest()
+        log.info(f"  worker {self.engine.rank} ends with weights {fingerprint.hex()[:16]}")
+        table = np.zeros((self.engine.ranks, len(fingerprint)), np.float32)
+        table[self.engine.rank] = list(fingerprint)
+        if (self.engine.total(table) != table[self.engine.rank]).any():
+            raise PhotomillError(
+                "The workers ended with different weights. Check that they run the same code and devices."
+            )
