@@ -1,0 +1,206 @@
+"""The one config of a pipeline: a YAML file, then `--set` values, over defaults."""
+
+import difflib
+import functools
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Self
+
+import yaml
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from ..components import storage
+from ..components.errors import InputError
+from ..components.photos.picture import Geometry
+from ..components.settings import (
+    AugmentSettings,
+    BeamSettings,
+    ConvertSettings,
+    ExportSettings,
+    GateSettings,
+    ImageSettings,
+    ModelSettings,
+    Settings,
+    SourceSettings,
+    SplitSettings,
+    TrainSettings,
+)
+
+DEMO_SOURCE = "demo:digits"
+LOCATIONS = ("images", "workdir", "serving_dir", "model.weights")
+
+
+class AirflowSettings(Settings):
+    schedule: str | None = "0 0 * * *"
+    """When the DAG runs, as a cron expression. `null` leaves it to manual runs."""
+    timezone: str = "UTC"
+    """The time zone of the schedule, and of the days in the source."""
+    retries: Annotated[int, Field(ge=0)] = 2
+    """Retries of a task after a fault that may pass."""
+    timeout_minutes: Annotated[float, Field(gt=0)] = 720
+    """Time limit of each task."""
+
+
+class Config(Settings):
+    images: str | None = None
+    """The source: a folder, a manifest, an archive or TFRecords, local or a URL. `{date}` marks daily partitions."""
+    workdir: str = "photomill-work"
+    """Where records, embeddings, models and reports are kept."""
+    serving_dir: str | None = None
+    """Where published versions go. Default: `serving` in the work directory."""
+    source: SourceSettings = Field(default_factory=SourceSettings)
+    convert: ConvertSettings = Field(default_factory=ConvertSettings)
+    beam: BeamSettings = Field(default_factory=BeamSettings)
+    split: SplitSettings = Field(default_factory=SplitSettings)
+    image: ImageSettings = Field(default_factory=ImageSettings)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    augment: AugmentSettings | None = None
+    train: TrainSettings = Field(default_factory=TrainSettings)
+    export: ExportSettings = Field(default_factory=ExportSettings)
+    gate: GateSettings = Field(default_factory=GateSettings)
+    airflow: AirflowSettings = Field(default_factory=AirflowSettings)
+
+    @property
+    def geometry(self) -> Geometry:
+        return Geometry.of(self.image, self.model)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        train, is_scratch = self.train, self.train.mode == "scratch"
+        faults = {
+            "image.canvas must be at least image.size": self.geometry.canvas < self.geometry.size,
+            "image.size must be a multiple of 14 for dinov2_small": self.model.backbone == "dinov2_small"
+            and self.geometry.size % 14,
+            "small_cnn has no pretrained weights; set train.mode=scratch": self.model.backbone == "small_cnn"
+            and not (is_scratch or self.model.weights),
+            "model.weights would not be used with train.mode=scratch": is_scratch and self.model.weights,
+            "train.from_served needs train.mode=fine_tune": train.from_served and train.mode != "fine_tune",
+            "train.parameter_servers needs the TensorFlow backend": train.parameter_servers and train.backend == "jax",
+            "workdir must not be the source folder itself": self.images == self.workdir,
+        }
+        if fault := next((text for text, applies in faults.items() if applies), None):
+            raise ValueError(fault)
+        return self
+
+
+def load_config(
+    file: str | None = None,
+    overrides: Sequence[str] = (),
+    *,
+    images: str | None = None,
+    workdir: str | None = None,
+    defaults: Mapping[str, Any] | None = None,
+) -> Config:
+    """`overrides` are `KEY=VALUE` strings. A relative path in the file is taken from the file's folder."""
+    values = _flat({"workdir": Config.model_fields["workdir"].default, **(defaults or {})})
+    if file:
+        file = storage.absolute(str(file))
+        values |= _anchored(_flat(_read(file)), storage.parent(file))
+    for override in overrides:
+        key, equals, text = (part.strip() for part in override.partition("="))
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {override!r}.")
+        values |= _flat({key: _parsed(key, text)})
+    values |= {key: str(value) for key, value in (("images", images), ("workdir", workdir)) if value}
+    known = setting_fields()
+    for key, value in values.items():
+        if key not in known and not (value in (None, {}) and key in Config.model_fields):
+            raise InputError(f"There is no setting {key}.{_nearest_key(key, list(known))}")
+    try:
+        return Config.model_validate(_nested(_anchored(values, None)))
+    except ValidationError as error:
+        raise InputError(_explained(error.errors()[0])) from None
+
+
+@functools.cache
+def setting_fields(section: type[BaseModel] = Config, prefix: str = "") -> dict[str, Any]:
+    """Every setting's pydantic field by its dotted name."""
+    fields = {}
+    for name, field in section.model_fields.items():
+        is_single = typing.get_origin(field.annotation) not in (dict, tuple)
+        kinds = (field.annotation, *(typing.get_args(field.annotation) if is_single else ()))
+        inner = next(
+            (
+                kind
+                for kind in kinds
+                if isinstance(kind, type) and typing.get_origin(kind) is None and issubclass(kind, BaseModel)
+            ),
+            None,
+        )
+        fields |= setting_fields(inner, f"{prefix}{name}.") if inner else {prefix + name: field}
+    return fields
+
+
+def _read(file: str) -> dict[str, Any]:
+    try:
+        values = yaml.safe_load(storage.read(file)) or {}
+    except FileNotFoundError:
+        raise InputError(f"The config file {file} does not exist.") from None
+    except yaml.YAMLError as error:
+        raise InputError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(values, dict):
+        raise InputError(f"{file} must be YAML with `name: value` lines.")
+    return values
+
+
+def _parsed(key: str, text: str) -> Any:
+    """A text setting keeps its text, so that `{date}` and patterns need no second layer of quotes."""
+    field = setting_fields().get(key)
+    if field and field.annotation in (str, str | None) and text != "null":
+        return text
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError:
+        raise InputError(f"{key}: cannot read the value {text!r}.") from None
+
+
+def _flat(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    flat, known = {}, setting_fields()
+    for name, value in values.items():
+        key = f"{prefix}{name}"
+        flat |= _flat(value, f"{key}.") if value and isinstance(value, dict) and key not in known else {key: value}
+    return flat
+
+
+def _nested(values: dict[str, Any]) -> dict[str, Any]:
+    nested: dict[str, Any] = {}
+    known = setting_fields()
+    for key, value in values.items():
+        *sections, name = key.split(".")
+        section = nested
+        for part in sections:
+            section = section.setdefault(part, {})
+        if key in known:
+            is_list = typing.get_origin(known[key].annotation) is tuple
+            section[name] = [value] if is_list and isinstance(value, str | int) else value
+        elif value is not None:
+            section.setdefault(name, {})
+    return nested
+
+
+def _anchored(values: dict[str, Any], folder: str | None) -> dict[str, Any]:
+    locations = [key for key in LOCATIONS if isinstance(values.get(key), str) and values[key] != DEMO_SOURCE]
+    return values | {key: storage.absolute(values[key], folder) for key in locations}
+
+
+def _nearest_key(key: str, known: list[str]) -> str:
+    if inside := [name for name in known if name.startswith(f"{key}.")]:
+        return f" It is a section, with settings such as {inside[0]}."
+    same_name = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2].lower()]
+    return f" Did you mean {(same_name or difflib.get_close_matches(key.lower(), known, 1, 0))[0]}?"
+
+
+def _explained(error: Any) -> str:
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    message, choices = error["msg"][0].lower() + error["msg"][1:], []
+    if error["type"] == "literal_error":
+        choices = error["ctx"]["expected"].split("'")[1::2]
+    elif error["type"] == "value_error":
+        message, *rest = error["ctx"]["error"].args
+        choices = rest[0] if rest else []
+    if choices:
+        nearest = difflib.get_close_matches(str(error["input"]).lower(), choices, 1, 0)[0]
+        return f"{key} cannot be {error['input']!r}. Did you mean {nearest}? The choices are {', '.join(choices)}."
+    if isinstance(error["input"], dict) and error["type"] == "value_error":
+        return f"{key}: {message}.".removeprefix(": ")
+    return f"{key} cannot be {error['input']!r}: {message}."

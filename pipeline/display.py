@@ -1,0 +1,82 @@
+"""What the commands print."""
+
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ..components import storage
+from ..components.photo_index import to_csv
+from ..components.progress import count
+
+HEADLINES = {
+    "published": ("Published as version {version}.", "bold green"),
+    "unchanged": ("Nothing new: version {version} already is this model.", "bold"),
+    "superseded": ("Not published: version {version} has newer photos.", "bold yellow"),
+    "held_back": ("Held back by the gate.", "bold red"),
+}
+
+
+def _text(value: Any, style: str = "") -> Text:
+    """Users' text is never markup, and cannot send codes to the terminal."""
+    return Text("".join(character if character.isprintable() else "?" for character in str(value)), style)
+
+
+def summary(result: dict[str, Any], to_stderr: bool) -> None:
+    console = Console(stderr=to_stderr, soft_wrap=True)
+    console.print()
+    for notice in result["notices"]:
+        console.print(_text(f"Note: {notice}", "yellow"))
+    if "outcome" in result:
+        headline, style = HEADLINES[result["outcome"]]
+        if result["published"] and "export" in result["reused"] and "evaluate" in result["reused"]:
+            headline = "Nothing new to train. The model is published as version {version}."
+        console.print(_text(headline.format(**result), style))
+    if result.get("outcome") == "held_back":
+        for reason in [*result["reasons"], f"To serve it anyway: photomill promote {result['run']}"]:
+            console.print(_text(f"  {reason}"))
+    images = ", ".join(f"{number:,} {status.replace('_', ' ')}" for status, number in result["images"].items())
+    lines = {"Photos": images}
+    if "accuracy" in result:
+        low, high = result["interval"]
+        lines["Accuracy"] = f"{result['accuracy']:.1%} on the test split (95% interval {low:.1%} to {high:.1%})"
+    paths = {"Model": "saved_model", "Report": "report", "Index": "index"}
+    for name, value in (lines | {name: result[key] for name, key in paths.items() if key in result}).items():
+        console.print(_text(f"{name:<10}", "dim") + _text(value))
+
+
+def table(rows: Sequence[dict[str, Any]], as_json: bool, when_empty: str = "") -> None:
+    if as_json or not rows:
+        print(json.dumps(rows) if as_json else when_empty)
+        return
+    columns = [name for name in rows[0] if any(row[name] not in (None, "") for row in rows)]
+    grid = Table(box=None, pad_edge=False)
+    for name in columns:
+        grid.add_column(name, overflow="fold")
+    for row in rows:
+        cells = (row[name] for name in columns)
+        grid.add_row(
+            *(_text("" if cell is None else f"{cell:.1%}" if isinstance(cell, float) else cell) for cell in cells)
+        )
+    Console(width=None if sys.stdout.isatty() else 10_000).print(grid)
+
+
+def predictions(rows: Sequence[Any], csv: str | None, as_json: bool) -> None:
+    if csv:
+        cells = [(row.source, row.label, "" if row.error else f"{row.probability:.6f}", row.error) for row in rows]
+        text = to_csv([rows[0]._fields, *cells])
+        if csv == "-":
+            sys.stdout.write(text)
+            return
+        storage.write(storage.absolute(csv), text.encode())
+        unread = sum(bool(row.error) for row in rows)
+        print(
+            f"Wrote {count(len(rows), 'row')} to {csv}." + (f" {unread:,} could not be read." if unread else ""),
+            file=sys.stderr,
+        )
+    if as_json or not csv:
+        table([row._asdict() for row in rows], as_json)

@@ -1,0 +1,120 @@
+"""Starts a run's training: in this process, or as a group of processes that is restarted when one dies."""
+
+import os
+import uuid
+from typing import Any
+
+from ..components import cluster, storage
+from ..components.devices import choose_backend
+from ..components.digests import digest
+from ..components.errors import InputError, PhotomillError
+from ..components.models.encoder import Encoder
+from ..components.models.weights import weights_identity
+from ..components.progress import log
+from ..components.served import TRAINED_FOLDER, description
+from ..components.user_code import source_digest
+from . import launchers
+from .runs import Run
+
+# Set for a process that was started only to train. It names the launch.
+LAUNCH = "PHOTOMILL_LAUNCH"
+
+
+def recipe(run: Run) -> str:
+    """Digest of the data and the settings, whatever weights the training starts from."""
+    config = run.config
+    return digest(
+        run.key("transform"),
+        run.report("split")["content"]["eval"],
+        config.model.model_dump(exclude={"weights"}),
+        weights_identity(config.model.backbone, config.model.weights),
+        config.augment,
+        config.train.model_dump(exclude={"retries", "checkpoint_seconds"}),
+        [source_digest(name) for name in config.train.callbacks],
+    )
+
+
+def key(run: Run) -> str:
+    if _served_start(run) is None:
+        return recipe(run)
+    served = run.serving.version(run.record.served_number or 0)
+    # With nothing new, the served model is the result already. It must not be trained further on every rerun.
+    return served.training["key"] if served.training["recipe"] == recipe(run) else digest(recipe(run), served.model)
+
+
+def _served_start(run: Run) -> str | None:
+    """The served model's folder, if training is to start from it. A backfill never starts from a later day."""
+    number = run.record.served_number
+    if not run.config.train.from_served or number is None or run.serving.version(number).data_day > run.record.data_day:
+        return None
+    same_backbone = description(run.serving.folder(number))["encoder"]["backbone"] == run.config.model.backbone
+    return f"{run.serving.folder(number)}/{TRAINED_FOLDER}" if same_backbone else None
+
+
+def execute(run: Run, output: str) -> Any:
+    settings, place = run.config.train, cluster.find_place(run.config.train)
+    if place or settings.workers > 1 or settings.parameter_servers or choose_backend(settings) != "tensorflow":
+        return _supervise(run, output, place)
+    return _train(run, output, cluster.Cluster())
+
+
+def be_member(run: Run) -> None:
+    """What a process that was started only to train does."""
+    output = run.output("train", key(run))
+    folder, place = f"{output}/launches/{os.environ[LAUNCH]}", cluster.find_place(run.config.train)
+    try:
+        with cluster.join(place, folder) as group:
+            if report := _train(run, output, group):
+                storage.write_json(f"{output}/report.json", report._asdict())
+    except PhotomillError as error:
+        storage.write(f"{folder}/error", str(error).encode())
+        raise SystemExit(error.exit_code) from None
+
+
+def _supervise(run: Run, output: str, place: cluster.Place | None) -> Any:
+    """Under mpirun, Slurm or TF_CONFIG, each rank supervises its own member. Otherwise we start them all."""
+    settings = run.config.train
+    config_file = f"{run.folder}/config.json"
+    storage.write_json(config_file, run.record.settings)
+    arguments = ["train", "--config", config_file, "--run-id", run.record.id]
+    for attempt in range(settings.retries + 1):
+        launch = f"{place.job}-{attempt}" if place else uuid.uuid4().hex[:12]
+        if place:
+            code = launchers.run_here(arguments, [{LAUNCH: launch}])
+        else:
+            roles = cluster.roles(settings.workers, settings.parameter_servers)
+            code = launchers.run_group(run.config, arguments, roles, {LAUNCH: launch})
+        if code == 0:
+            return None if place and place.rank else storage.read_json(f"{output}/report.json")
+        error_file = f"{output}/launches/{launch}/error"
+        cause = (
+            storage.read(error_file).decode() if storage.exists(error_file) else f"A worker ended with status {code}."
+        )
+        if code == InputError.exit_code:
+            raise InputError(cause)
+        if attempt == settings.retries:
+            raise PhotomillError(f"Training failed {attempt + 1} times (train.retries={settings.retries}). {cause}")
+        log.warning(f"{cause} Restarting from the last checkpoint.")
+    raise AssertionError("unreachable")
+
+
+def _train(run: Run, output: str, group: cluster.Cluster) -> Any:
+    from ..components.models.trained import TrainedModel
+    from ..components.train import train
+    from ..components.train.plan import augmentation
+
+    config, analysed, seen = run.config, run.report("transform"), frozenset[str]()
+    encoder = Encoder(
+        backbone=config.model.backbone,
+        weights=config.model.weights,
+        weights_identity=weights_identity(config.model.backbone, config.model.weights),
+        picture=analysed["picture"],
+    )
+    if start := _served_start(run):
+        log.info(f"  starting from served version {run.record.served_number}")
+        served = TrainedModel.load(start)
+        encoder, seen = served.encoder.model_copy(update={"picture": encoder.picture}), frozenset(served.seen)
+    augment = augmentation(config.augment, config.train.mode)
+    return train(
+        run.dataset, run.embeddings, encoder, analysed["classes"], analysed["counts"], output, config.model, config.train, augment, group, seen
+    )  # fmt: skip
