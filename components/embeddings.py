@@ -1,9 +1,8 @@
 """Embeds each photo once per encoder. Every run, date and worker shares the results."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +14,10 @@ from .digests import digest
 from .locks import lock
 from .models.encoder import Encoder
 from .models.trained import pack_ids, unpack_ids
-from .parallel import REQUESTS, chunks, cores, map_ahead
-from .photos.pixels import centre, on_canvas
+from .parallel import chunks, map_ahead
+from .photos.decoder import Decoder
+from .photos.picture import Geometry
+from .photos.pixels import centre
 from .photos.standardize import standardize
 from .progress import bar
 from .records import RecordStore
@@ -107,15 +108,14 @@ def _embed_segment(
     show: Callable[[int], None] | None = None,
 ) -> None:
     forward, batch_size = _forward(encoder)
-    geometry = encoder.picture.geometry
-
-    def pixels(example: Sequence[Any]) -> np.ndarray:
-        return centre(on_canvas(records.image(*example[2:]), geometry), geometry.size)
-
-    threads = cores() if storage.is_local(records.location) else REQUESTS
+    examples = [Example(*fields, b"") for fields in segment]
+    decoder = _decoder(records, encoder.picture.geometry)
     features = []
-    for batch in _batches(map_ahead(pixels, segment, threads, max(threads, 2 * batch_size)), batch_size):
-        features.append(forward(batch))
+    for photos in map_ahead(decoder, chunks(examples, batch_size), 4):
+        # The last batch is filled up, so that one compiled shape serves all.
+        features.append(
+            forward(np.resize(photos, (batch_size, *photos.shape[1:])) if len(photos) < batch_size else photos)
+        )
         if show:
             show(min(len(segment), len(features) * batch_size))
     ids = [example[0] for example in segment]
@@ -124,17 +124,18 @@ def _embed_segment(
     )
 
 
-def _batches(images: Iterator[np.ndarray], size: int) -> Iterator[np.ndarray]:
-    """The last batch is filled up, so that one compiled shape serves all."""
-    while batch := list(islice(images, size)):
-        yield np.stack(batch + batch[:1] * (size - len(batch)))
+@functools.lru_cache(1)
+def _decoder(records: RecordStore, geometry: Geometry) -> Decoder:
+    return Decoder(records, geometry, in_processes=current_device().kind != "cpu")
 
 
 @functools.lru_cache(1)
 def _forward(encoder: Encoder) -> tuple[Callable[[np.ndarray], np.ndarray], int]:
     keras, device, picture = frameworks.keras(), current_device(), encoder.picture
-    pixels = keras.Input((picture.geometry.size, picture.geometry.size, 3), dtype="uint8")
-    images = standardize(keras.ops.cast(pixels, "float32"), picture.mean, picture.std, keras.ops)
+    pixels = keras.Input((picture.geometry.canvas, picture.geometry.canvas, 3), dtype="uint8")
+    images = standardize(
+        keras.ops.cast(centre(pixels, picture.geometry.size), "float32"), picture.mean, picture.std, keras.ops
+    )
     model = keras.Model(pixels, encoder.build()(images))
     # On a CPU, XLA runs convolutions 15 times slower than TensorFlow's own kernels.
     model.jit_compile = device.backend == "JAX" or device.kind != "cpu"

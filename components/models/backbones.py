@@ -32,12 +32,10 @@ class BuiltBackbone(NamedTuple):
     current_tensors: Callable[[], dict[str, np.ndarray]]
 
 
-def build_backbone(
-    name: str, size: int, tensors: Mapping[str, np.ndarray] | None, trainable: bool = False
-) -> BuiltBackbone:
+def build_backbone(name: str, size: int, tensors: Mapping[str, np.ndarray] | None) -> BuiltBackbone:
     images = keras.Input((size, size, 3))
     if name in ARCHITECTURES:
-        layers = Layers(tensors, trainable)
+        layers = Layers(tensors)
         try:
             features = ARCHITECTURES[name](layers, images)
         except InputError as error:

@@ -7,30 +7,18 @@ import keras
 import numpy as np
 
 from ..errors import InputError
+from .conv_norm import NORM_PARTS, ConvNorm
 
 Tensor = Any
 # Publishers store PyTorch's layouts; these axis orders give Keras's.
 CONV, DEPTHWISE, DENSE = (2, 3, 1, 0), (2, 3, 0, 1), (1, 0)
-NORM_EPSILON = 1e-5
-NORM_PARTS = {"gamma": "weight", "beta": "bias", "moving_mean": "running_mean", "moving_variance": "running_var"}
-
-
-class FrozenStatistics(keras.layers.BatchNormalization):
-    """Keeps the pretrained mean and variance, which small batches of a new data set would only add noise to."""
-
-    def call(self, inputs: Tensor, training: bool | None = None, mask: Tensor = None) -> Tensor:
-        return super().call(inputs, training=False)
 
 
 class Layers:
-    """Applies layers to a Keras graph. Without `tensors` the weights are random.
+    """Applies layers to a Keras graph. Without `tensors` the weights are random."""
 
-    Unless `trainable`, each BatchNorm is folded into its convolution, which halves the work on a CPU.
-    """
-
-    def __init__(self, tensors: Mapping[str, np.ndarray] | None, trainable: bool) -> None:
+    def __init__(self, tensors: Mapping[str, np.ndarray] | None) -> None:
         self.tensors = tensors
-        self.trainable = trainable
         self._variables: dict[str, tuple[keras.Variable, tuple[int, ...] | None]] = {}
 
     def current_tensors(self) -> dict[str, np.ndarray]:
@@ -44,29 +32,13 @@ class Layers:
         self, x: Tensor, conv: str, norm: str, filters: int | None, kernel: int = 1, stride: int = 1
     ) -> Tensor:
         """A convolution (depthwise if `filters` is None) followed by BatchNorm."""
-        # Keras's "same" pads strided convolutions on one side only; the publishers pad both.
-        if stride > 1 and kernel > 1:
-            x = keras.layers.ZeroPadding2D(kernel // 2)(x)
-        shape = {"kernel_size": kernel, "strides": stride, "padding": "valid" if stride > 1 else "same"}
-        axes, initializer = (CONV, "kernel_initializer") if filters else (DEPTHWISE, "depthwise_initializer")
-
-        def convolution(**options: Any) -> keras.Layer:
-            if filters:
-                return keras.layers.Conv2D(filters, **shape, **options)
-            return keras.layers.DepthwiseConv2D(**shape, **options)
-
-        if self.tensors is not None and not self.trainable:
-            gamma, beta, mean, variance = (self.tensor(f"{norm}.{part}") for part in NORM_PARTS.values())
-            scale = gamma / np.sqrt(variance + NORM_EPSILON)
-            folded = (self.tensor(f"{conv}.weight") * scale[:, None, None, None]).transpose(axes)
-            weights = {initializer: constant(conv, folded), "bias_initializer": constant(norm, beta - mean * scale)}
-            return convolution(**weights)(x)
-
-        layer = convolution(use_bias=False, **{initializer: self._initial(f"{conv}.weight", axes, "he_normal")})
-        x = self._apply(layer, x, {"kernel": (f"{conv}.weight", axes)})
-        parts = {attribute: (f"{norm}.{part}", None) for attribute, part in NORM_PARTS.items()}
-        kind = keras.layers.BatchNormalization if self.tensors is None else FrozenStatistics
-        return self._apply(kind(momentum=0.9, epsilon=NORM_EPSILON, **self._initializers(parts)), x, parts)
+        shape = (kernel, kernel, x.shape[-1], filters or 1)
+        parts = {"kernel": (f"{conv}.weight", CONV if filters else DEPTHWISE)}
+        parts |= {attribute: (f"{norm}.{part}", None) for attribute, part in NORM_PARTS.items()}
+        fresh = {"kernel": _he_normal, "gamma": _ones, "beta": _zeros, "moving_mean": _zeros, "moving_variance": _ones}
+        start = {attribute: self._initial(*parts[attribute], fresh[attribute]) for attribute in parts}
+        # Pretrained statistics stay as they are: small batches of a new data set would only add noise to them.
+        return self._apply(ConvNorm(shape, stride, not filters, start, adapts=self.tensors is None), x, parts)
 
     def conv(self, x: Tensor, name: str, filters: int, kernel: int = 1, activation: str | None = None) -> Tensor:
         """A convolution with a bias, over patches that do not overlap."""
@@ -93,7 +65,7 @@ class Layers:
             raise InputError(f"it has no tensor {name}")
         return self.tensors[name].astype(np.float32, copy=False)
 
-    def _initial(self, name: str, axes: tuple[int, ...] | None, random: str) -> Any:
+    def _initial(self, name: str, axes: tuple[int, ...] | None, random: Any) -> Any:
         if self.tensors is None:
             return random
         return constant(name, self.tensor(name).transpose(axes) if axes else self.tensor(name))
@@ -128,3 +100,17 @@ def constant(name: str, value: np.ndarray) -> Callable[..., Tensor]:
         return keras.ops.convert_to_tensor(value, dtype)
 
     return initialize
+
+
+# In NumPy, because JAX would compile a program for every shape of weight. Keras's `set_random_seed` seeds it.
+def _he_normal(shape: tuple[int, ...], dtype: str | None = None) -> np.ndarray:
+    inputs = shape[0] * shape[1] * (shape[2] if shape[3] > 1 else 1)
+    return np.random.normal(0, np.sqrt(2 / inputs), shape).astype(dtype)
+
+
+def _ones(shape: tuple[int, ...], dtype: str | None = None) -> np.ndarray:
+    return np.ones(shape, dtype)
+
+
+def _zeros(shape: tuple[int, ...], dtype: str | None = None) -> np.ndarray:
+    return np.zeros(shape, dtype)

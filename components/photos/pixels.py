@@ -1,5 +1,7 @@
 """A photo as the square of pixels that training reads. `graph.py` does the same in TensorFlow."""
 
+from typing import Any
+
 import numpy as np
 from PIL import Image
 
@@ -21,9 +23,10 @@ def on_canvas(data: bytes, geometry: Geometry) -> np.ndarray:
     return canvas
 
 
-def centre(pixels: np.ndarray, side: int) -> np.ndarray:
-    top, left = (pixels.shape[0] - side) // 2, (pixels.shape[1] - side) // 2
-    return pixels[top : top + side, left : left + side]
+def centre(pixels: Any, side: int) -> Any:
+    """The middle square of one photo or of a batch, as an array or a tensor."""
+    top, left = (pixels.shape[-3] - side) // 2, (pixels.shape[-2] - side) // 2
+    return pixels[..., top : top + side, left : left + side, :] if pixels.shape[-3:-1] != (side, side) else pixels
 
 
 def _resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -5,12 +5,24 @@ from typing import Any
 import keras
 from keras import ops
 
+from ..photos.pixels import centre
 from ..settings import AugmentSettings
 
 Tensor = Any
 
 
-def augment(pixels: Tensor, seed: Tensor, size: int, settings: AugmentSettings, dtype: str) -> Tensor:
+class StepSeed(keras.random.SeedGenerator):
+    """Draws from a seed that came with the batch. A seed kept in a variable would repeat on every replica."""
+
+    def __init__(self, seed: Tensor) -> None:
+        self.seed = ops.cast(seed, "uint32") if keras.backend.backend() == "jax" else seed
+
+    def next(self, ordered: bool = True) -> Tensor:
+        self.seed = self.seed + 1
+        return self.seed
+
+
+def augment(pixels: Tensor, seed: StepSeed, size: int, settings: AugmentSettings, dtype: str) -> Tensor:
     """Canvases from 0 to 255 in, float32 squares of side `size` out. The same seed gives the same result."""
     draws = keras.random.uniform((ops.shape(pixels)[0], 10), dtype="float32", seed=seed)
     if settings.crop or settings.shift or settings.flip != "none":
@@ -30,13 +42,8 @@ def augment(pixels: Tensor, seed: Tensor, size: int, settings: AugmentSettings, 
         pixels = pixels + 255 * settings.brightness * signed[:, 9]
     pixels = ops.clip(pixels, 0, 255)
     if settings.noise:
-        pixels = pixels + keras.random.normal(ops.shape(pixels), 0, 255 * settings.noise, "float32", seed + 1)
+        pixels = pixels + keras.random.normal(ops.shape(pixels), 0, 255 * settings.noise, "float32", seed)
     return pixels
-
-
-def centre(pixels: Tensor, size: int) -> Tensor:
-    first = (pixels.shape[1] - size) // 2
-    return pixels[:, first : first + size, first : first + size]
 
 
 def _sampling(canvas: int, size: int, draws: Tensor, settings: AugmentSettings, may_flip: bool) -> Tensor:

@@ -1,4 +1,4 @@
-"""Temperature scaling, which makes a stated probability match how often the model is right."""
+"""What the eval split decides: the epoch to keep, and the temperature that makes probabilities truthful."""
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -7,6 +7,13 @@ from ..models.trained import log_softmax
 
 # More photos would not move one number, and it is fitted after every epoch.
 MOST_LOGITS = 2_000_000
+# An epoch is only preferred to a later one if its eval loss is lower by this share. Less is noise.
+CLEAR_GAIN = 0.02
+
+
+def kept_epoch(history: list[dict[str, float]]) -> int:
+    lowest = min(row["eval_loss"] for row in history)
+    return int(max(row["epoch"] for row in history if row["eval_loss"] * (1 - CLEAR_GAIN) <= lowest))
 
 
 def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> tuple[float, float]:

@@ -9,9 +9,10 @@ from keras import ops
 from ..models.layers import constant
 from ..models.trained import Head
 from ..photos.picture import Picture
+from ..photos.pixels import centre
 from ..photos.standardize import standardize
 from ..settings import AugmentSettings, ModelSettings
-from .augment import augment, centre
+from .augment import StepSeed, augment
 from .feed import Batch
 
 Tensor = Any
@@ -53,23 +54,22 @@ class Classifier(keras.Model):
         self.built = True
 
     def call(self, inputs: Tensor, draw: Tensor = None, training: bool = False) -> Tensor:
-        x = inputs
+        x, seed = inputs, StepSeed(draw) if training else None
         if self.backbone is not None and self.picture is not None:
             size = self.picture.geometry.size
-            x = augment(x, draw, size, self.augmentation, self.compute_dtype) if training else centre(x, size)
+            x = augment(x, seed, size, self.augmentation, self.compute_dtype) if seed else centre(x, size)
             x = standardize(ops.cast(x, "float32"), self.picture.mean, self.picture.std, ops)
             x = self.backbone(x, training=training and self.backbone.trainable)
         x = ops.cast(x, "float32")
         for layer in self.dense[:-1]:
             x = ops.relu(layer(x))
         if training and self.settings.dropout:
-            x = keras.random.dropout(x, self.settings.dropout, seed=draw + 2)
+            x = keras.random.dropout(x, self.settings.dropout, seed=seed)
         return self.dense[-1](x)
 
     def objective(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The mean loss with its penalties, and the batch's totals."""
-        seed = ops.cast(batch.seeds[0], "uint32") if keras.backend.backend() == "jax" else batch.seeds[0]
-        logits = self(batch.inputs, draw=seed, training=True)
+        logits = self(batch.inputs, draw=batch.seeds[0], training=True)
         loss = ops.mean(ops.sparse_categorical_crossentropy(batch.labels, logits + self.offsets, from_logits=True))
         photos, hits = self._counts(batch, logits)
         totals = ops.concatenate([ops.stack([photos, hits]), ops.ones(len(TEMPERATURES), "float32") * loss * photos])

@@ -1,22 +1,23 @@
 """Batches for one worker. A batch depends only on its number, so a resumed run sees what it would have seen."""
 
+import contextlib
 import functools
+import math
 import os
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import storage
-from ..dataset import Dataset, Example
-from ..parallel import REQUESTS, cores
-from ..photos.picture import Geometry
-from ..photos.pixels import on_canvas
+from ..dataset import Example
+from ..errors import PhotomillError
+from ..photos.decoder import Decoder
 
 # The model, its activations and the staged batches need the rest.
 MEMORY_SHARE = 0.5
+FILL_ROWS = 1024
 
 
 class Batch(NamedTuple):
@@ -40,12 +41,12 @@ class Feed:
         self.seed, self.rank, self.ranks = seed, rank, ranks
         self.steps_per_epoch = -(-len(train.labels) // (batch_size * ranks))
         self.eval_steps = -(-len(held_out.labels) // (batch_size * ranks))
-        self._order = functools.lru_cache(2)(self._shuffled)
+        self.order = functools.lru_cache(2)(self._shuffled)
 
     def train_batch(self, step: int) -> Batch:
         epoch, number = divmod(step, self.steps_per_epoch)
         # The last batch wraps around, so that one compiled shape serves every step.
-        rows = self._order(epoch).take(np.arange(self.batch_size) + number * self.batch_size, mode="wrap")
+        rows = self.order(epoch).take(np.arange(self.batch_size) + number * self.batch_size, mode="wrap")
         seeds = np.random.default_rng([self.seed, self.rank, step, 1]).integers(
             2**30, size=(len(rows), 2), dtype=np.int32
         )
@@ -64,25 +65,45 @@ class Feed:
 
 
 class PhotoLoader:
-    """Decodes photos on all cores, and keeps as many as fit in `memory` bytes. The rest are decoded each time."""
+    """Keeps as many decoded photos as fit in `memory` bytes. The rest are decoded each time."""
 
-    def __init__(self, dataset: Dataset, examples: Sequence[Example], geometry: Geometry, memory: int) -> None:
-        self.dataset, self.examples, self.geometry = dataset, examples, geometry
-        self.shape = (geometry.canvas, geometry.canvas, 3)
-        self.capacity = memory // int(np.prod(self.shape))
-        self.kept: dict[int, np.ndarray] = {}
-        self._pool = ThreadPoolExecutor(cores() if storage.is_local(dataset.store.location) else REQUESTS)
+    def __init__(self, decoder: Decoder, examples: Sequence[Example], memory: int) -> None:
+        self.decoder, self.examples = decoder, examples
+        # Untouched pages cost nothing, so a worker pays only for the rows that it reads.
+        self.kept = np.empty((min(len(examples), memory // math.prod(decoder.shape)), *decoder.shape), np.uint8)
+        self.slots, self.used = np.full(len(examples), -1), 0
+        self._lock = threading.Lock()
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        decoding = {row: self._pool.submit(self._decode, row) for row in rows.tolist() if row not in self.kept}
-        photos = [decoding[row].result() if row in decoding else self.kept[row] for row in rows.tolist()]
-        return np.stack(photos)
+        slots = self.slots[rows]
+        if (slots >= 0).all():
+            return self.kept[slots]
+        decoded = self.decoder([self.examples[row] for row in rows[slots < 0]])
+        self._keep(rows[slots < 0], decoded)
+        if (slots < 0).all():
+            return decoded
+        photos = self.kept[np.maximum(slots, 0)]
+        photos[slots < 0] = decoded
+        return photos
 
-    def _decode(self, row: int) -> np.ndarray:
-        pixels = on_canvas(self.dataset.image(self.examples[row]), self.geometry)
-        if len(self.kept) < self.capacity:
-            self.kept[row] = pixels
-        return pixels
+    def fill(self, rows: np.ndarray) -> None:
+        """Decode `rows` in the background, so that the time spent compiling is not lost."""
+
+        def work() -> None:
+            # Training meets the same failure, and reports it.
+            with contextlib.suppress(PhotomillError, OSError, RuntimeError):
+                for first in range(0, min(len(rows), len(self.kept)), FILL_ROWS):
+                    self(rows[first : first + FILL_ROWS])
+
+        threading.Thread(target=work, daemon=True).start()
+
+    def _keep(self, rows: np.ndarray, photos: np.ndarray) -> None:
+        with self._lock:
+            first_seen = np.unique(rows, return_index=True)[1]
+            new = first_seen[self.slots[rows[first_seen]] < 0][: len(self.kept) - self.used]
+            self.kept[self.used : self.used + len(new)] = photos[new]
+            self.slots[rows[new]] = np.arange(self.used, self.used + len(new))
+            self.used += len(new)
 
 
 def memory_for_photos(processes: int) -> int:

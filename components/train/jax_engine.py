@@ -1,10 +1,9 @@
 """Training on JAX: the batch is spread over every device of every process, and the weights are replicated."""
 
 import contextlib
-import os
 from collections import deque
 from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -16,6 +15,7 @@ from .. import frameworks
 from ..cluster import Cluster
 from ..devices import current_device
 from ..errors import InputError
+from .checkpoints import assign
 from .engine import Staged
 from .feed import Batch, Feed
 
@@ -66,7 +66,8 @@ class JaxEngine:
         jax.distributed.shutdown()
 
     def place(self, batch: Batch) -> Batch:
-        return jax.tree.map(lambda array: jax.make_array_from_process_local_data(self.spread, array), batch)
+        placed = jax.tree.map(lambda array: jax.make_array_from_process_local_data(self.spread, array), batch)
+        return jax.block_until_ready(placed)
 
 
 class JaxSession:
@@ -83,7 +84,7 @@ class JaxSession:
         return self.batches.waited
 
     def train(self, steps: range, after_step: Callable[[int], None]) -> np.ndarray:
-        self._load()
+        self.load()
         in_flight, totals = deque(), []
         for step, batch in zip(steps, self.batches.take(len(steps)), strict=True):
             self.state, result = self.step(self.state, batch)
@@ -94,7 +95,7 @@ class JaxSession:
         return np.sum([*totals, *map(np.asarray, in_flight)], 0)
 
     def evaluate(self) -> np.ndarray:
-        self._load()
+        self.load()
         batches = Staged(self.feed.eval_batch, self.engine.place, range(self.feed.eval_steps))
         return np.sum(
             [np.asarray(self.score(self.state[:2], batch)) for batch in batches.take(self.feed.eval_steps)], 0
@@ -103,25 +104,23 @@ class JaxSession:
     def synchronize(self) -> None:
         # The state is read again before the next step, so whatever a callback changes takes effect.
         for variables, values in zip(self.variables, self.state or (), strict=False):
-            for variable, value in zip(variables, values, strict=True):
-                variable.assign(value.addressable_data(0))
+            assign(variables, [value.addressable_data(0) for value in values])
         self.state = None
 
     def forward_flops(self) -> float:
-        batch = self.feed.eval_batch(0)
-        values = [[variable.value for variable in variables] for variables in self.variables[:2]]
+        # Only the CPU compiler can count without compiling.
+        cpu = jax.sharding.SingleDeviceSharding(jax.local_devices(backend="cpu")[0])
+        arguments = ([*map(list, self.variables[:2])], self.feed.eval_batch(0).inputs[:1])
+        shapes = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=cpu), arguments)
         forward = jax.jit(lambda values, inputs: self.model.stateless_call(*values, inputs)[0])
-        lowered = forward.trace(values, batch.inputs[:1]).lower(lowering_platforms=("cpu",))
-        return float((lowered.cost_analysis() or {}).get("flops", 0))
+        return float((forward.lower(*shapes).cost_analysis() or {}).get("flops", 0))
 
-    def _load(self) -> None:
+    def load(self) -> None:
         if self.state is None:
             state = tuple([variable.value for variable in variables] for variables in self.variables)
             if self.engine.ranks > 1:
                 state = multihost_utils.broadcast_one_to_all(jax.device_get(state))
-                state = jax.tree.map(
-                    lambda array: jax.make_array_from_process_local_data(self.engine.replicated, array), state
-                )
+                state = jax.tree.map(partial(jax.make_array_from_process_local_data, self.engine.replicated), state)
             self.state = jax.device_put(state, self.engine.replicated)
 
     def _using(self, trainable: Any, other: Any) -> Any:

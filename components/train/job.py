@@ -7,11 +7,13 @@ import numpy as np
 from .. import frameworks
 from ..cluster import Cluster
 from ..dataset import Dataset, Example
+from ..devices import current_device
 from ..embeddings import Embeddings
 from ..errors import InputError
 from ..models.encoder import Encoder
 from ..models.trained import Head
 from ..models.weights import load_tensors
+from ..photos.decoder import Decoder
 from ..settings import AugmentSettings, ModelSettings, TrainSettings
 from .engine import Engine
 from .feed import Feed, PhotoLoader, Rows, memory_for_photos
@@ -62,14 +64,18 @@ class Job(NamedTuple):
         return self._feed(train, held_out, engine)
 
     def photo_feed(self, engine: Engine | None) -> Feed:
-        memory, geometry = memory_for_photos(self.cluster.local_place[1]), self.encoder.picture.geometry
-        train, held_out = (
-            Rows(PhotoLoader(self.dataset, examples, geometry, memory * len(examples) // len(self.labels)), labels)
-            for examples, labels in zip(
-                (self.train, self.held_out), np.split(self.labels, [len(self.train)]), strict=True
-            )
+        memory = memory_for_photos(self.cluster.local_place[1])
+        decoder = Decoder(
+            self.dataset.store, self.encoder.picture.geometry, in_processes=current_device().kind != "cpu"
         )
-        return self._feed(train, held_out, engine)
+        loaders = [
+            PhotoLoader(decoder, part, memory * len(part) // len(self.labels)) for part in (self.train, self.held_out)
+        ]
+        train, held_out = map(Rows, loaders, np.split(self.labels, [len(self.train)]))
+        feed = self._feed(train, held_out, engine)
+        if decoder.in_processes and not self.cluster.has_servers:
+            loaders[0].fill(feed.order(0))
+        return feed
 
     def _feed(self, train: Rows, held_out: Rows, engine: Engine | None) -> Feed:
         if engine is None:
@@ -93,9 +99,7 @@ class Job(NamedTuple):
 
         keras.utils.set_random_seed(self.settings.seed if mode == "scratch" else 0)
         tensors = None if mode == "scratch" else load_tensors(self.encoder.backbone, self.encoder.weights)
-        backbone, current_tensors = build_backbone(
-            self.encoder.backbone, picture.geometry.size, tensors, mode != "frozen"
-        )
+        backbone, current_tensors = build_backbone(self.encoder.backbone, picture.geometry.size, tensors)
         if mode == "frozen":
             backbone.trainable = False
         images = ImageInput(backbone, picture, self.augment)

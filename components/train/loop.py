@@ -12,6 +12,7 @@ from ..errors import InputError, PhotomillError
 from ..progress import bar, log
 from ..settings import TrainSettings
 from ..user_code import load_named
+from .calibration import kept_epoch
 from .checkpoints import Checkpoint, Checkpoints, assign, values_of
 from .classifier import TOTALS, Classifier, summarize
 from .engine import Engine
@@ -66,7 +67,7 @@ class Loop:
         batch = self.feed.batch_size * self.engine.ranks
         return {
             "history": self.progress["history"],
-            "epoch": self._best_row()["epoch"],
+            "epoch": kept_epoch(self.progress["history"]),
             "steps": self.progress["step"],
             "resumed_from": self.first_step,
             "batch_size": batch,
@@ -111,11 +112,12 @@ class Loop:
         row = {"epoch": epoch, **trained, **summarize(totals, "eval_")}
         self.progress["history"].append(row)
         self.session.synchronize()
-        if self._best_row() is row:
+        if kept_epoch(self.progress["history"]) == epoch:
             self.best = values_of(self.model.weights)
         if epoch:
             self.callbacks.on_epoch_end(epoch - 1, {key.replace("eval_", "val_"): row[key] for key in [*row][1:]})
-        is_stuck = epoch - max(1, self._best_row()["epoch"]) >= self.plan.patience
+        lowest = min(self.progress["history"], key=lambda row: row["eval_loss"])
+        is_stuck = epoch - max(1, lowest["epoch"]) >= self.plan.patience
         self.progress |= {"totals": [0] * TOTALS, "stopped": self._chief_says(is_stuck or self.model.stop_training)}
         self._save()
         if self.is_chief:
@@ -124,9 +126,6 @@ class Loop:
                 log.info(
                     f"  epoch {epoch}: " + ", ".join(f"{key.replace('_', ' ')} {row[key]:.3f}" for key in [*row][1:])
                 )
-
-    def _best_row(self) -> dict[str, Any]:
-        return min(self.progress["history"], key=lambda row: row["eval_loss"])
 
     def _chief_says(self, answer: bool) -> bool:
         return bool(self.engine.total(np.float32([answer and self.is_chief]))[0])

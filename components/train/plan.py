@@ -9,11 +9,8 @@ from ..settings import AugmentSettings, ModelSettings, TrainSettings
 
 EPOCHS = {"frozen": 100, "fine_tune": 10, "scratch": 50}
 PATIENCE = {"frozen": 10, "fine_tune": 5, "scratch": 10}
-DEFAULT_AUGMENTATION = {
-    "frozen": AugmentSettings(),
-    "fine_tune": AugmentSettings(crop=0.6, flip="horizontal", contrast=0.2, brightness=0.1),
-    "scratch": AugmentSettings(crop=0.6, flip="horizontal", contrast=0.2, brightness=0.1),
-}
+# No mirroring: it would make classes such as "b" and "d", or "left" and "right", impossible to learn.
+DEFAULT_AUGMENTATION = AugmentSettings(crop=0.6, contrast=0.2, brightness=0.1)
 # How each optimiser's usual rate compares with Adam's.
 RATE_FACTORS = {"sgd": 30.0, "adadelta": 1000.0}
 WARM_UP_SHARE = 0.1
@@ -60,7 +57,7 @@ class Plan(NamedTuple):
 
 
 def augmentation(asked: AugmentSettings | None, mode: str) -> AugmentSettings:
-    return DEFAULT_AUGMENTATION[mode] if asked is None else asked
+    return asked or (AugmentSettings() if mode == "frozen" else DEFAULT_AUGMENTATION)
 
 
 def uses_probe(train: TrainSettings, model: ModelSettings) -> bool:

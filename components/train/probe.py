@@ -6,12 +6,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from ..models.trained import Head, log_softmax
-from .calibration import fit_temperature
+from .calibration import fit_temperature, kept_epoch
 
 # Penalties on the summed loss, strongest first; each fit starts from the one before.
 PENALTIES = (1000.0, 200.0, 40.0, 8.0, 1.5, 0.3)
-# An epoch is only preferred to a later one if its eval loss is lower by this share. Less is noise.
-CLEAR_GAIN = 0.02
 ROWS_AT_ONCE = 8192
 
 
@@ -85,7 +83,7 @@ def _fit(
         _, loss = fit_temperature(logits + offsets, held_out.labels)
         accuracy = float((logits.argmax(1) == held_out.labels).mean())
         history.append({"epoch": len(history) + 1, **latest, "eval_loss": loss, "eval_accuracy": accuracy})
-        if loss * (1 - CLEAR_GAIN) < min(row["eval_loss"] for row in history):
+        if kept_epoch(history) == len(history):
             best = (loss, len(history), weights)
 
     result = minimize(

@@ -1,0 +1,25 @@
+"""Features of a file, through the same path that embeds photos."""
+
+import tempfile
+
+from photomill.components import storage
+from photomill.components.dataset import Example
+from photomill.components.embeddings import Embeddings
+from photomill.components.models.encoder import Encoder
+from photomill.components.photos.picture import Geometry, Picture
+from photomill.components.records import RecordStore
+from photomill.components.settings import ImageSettings, ModelSettings
+from photomill.components.transform import FIXED_STATISTICS
+
+
+def encoder_of(backbone, weights=None):
+    mean, std = FIXED_STATISTICS["backbone"]
+    picture = Picture(geometry=Geometry.of(ImageSettings(), ModelSettings(backbone=backbone)), mean=mean, std=std)
+    return Encoder(backbone=backbone, weights=weights, weights_identity=str(weights), picture=picture)
+
+
+def features_of(backbone, data, weights=None):
+    with tempfile.TemporaryDirectory() as folder:
+        storage.write(f"{folder}/shards/photo", data)
+        example = Example("0" * 64, "", "photo", 0, len(data), b"")
+        return Embeddings(folder, RecordStore(folder)).of(encoder_of(backbone, weights), [example]).features[0]
