@@ -51,6 +51,7 @@ setup(
             "gcp-storage-emulator",
             "hypothesis",
             "playwright",
+            "psutil",
             "pyright[nodejs]",
             "pytest",
             "pytest-timeout",

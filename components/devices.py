@@ -19,7 +19,7 @@ class Device(NamedTuple):
     has_bfloat16: bool = True
 
     def __str__(self) -> str:
-        return f"{self.name} on {self.backend}" + (f" ({count(self.number, 'device')})" if self.number > 1 else "")
+        return f"{self.name} with {self.backend}" + (f" ({count(self.number, 'device')})" if self.number > 1 else "")
 
 
 def choose_backend(settings: TrainSettings) -> str:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from .models.catalog import BACKBONES
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Count = Annotated[int, Field(ge=1)]
+Count = Annotated[int, Field(ge=1, strict=True)]
 Amount = Annotated[float, Field(ge=0)]
 IMPORT_PATH = r"^[\w.]+:\w+$"
 

@@ -3,8 +3,9 @@
 import json
 import logging
 import os
+import re
 import sys
-from datetime import date
+from datetime import datetime
 from typing import Annotated, Any
 
 import typer
@@ -48,8 +49,8 @@ def _run(config: Any, day: str | None, until: str, run_id: str | None, as_json: 
     from . import display, runner
 
     try:
-        parsed = date(*map(int, day.replace("/", "-").split("-"))) if day else None
-    except (ValueError, TypeError, OverflowError):
+        parsed = datetime.strptime(re.sub("[/.]", "-", day), "%Y-%m-%d").date() if day else None
+    except ValueError:
         raise InputError(f"--date takes a date as YYYY-MM-DD, not {day!r}.") from None
     if result := runner.run(config, parsed, until, run_id, resume):
         display.summary(result, to_stderr=as_json)

@@ -3,11 +3,12 @@
 import difflib
 import functools
 import typing
+import zoneinfo
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Self
 
 import yaml
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from ..components import storage
 from ..components.errors import InputError
@@ -39,6 +40,13 @@ class AirflowSettings(Settings):
     """Retries of a task after a fault that may pass."""
     timeout_minutes: Annotated[float, Field(gt=0)] = 720
     """Time limit of each task."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _exists(cls, name: str) -> str:
+        if name != "UTC" and name not in zoneinfo.available_timezones():
+            raise ValueError("unknown time zone; use a name such as Europe/Paris")
+        return name
 
 
 class Config(Settings):

@@ -1,6 +1,7 @@
 """Starts a run's training: in this process, or as a group of processes that is restarted when one dies."""
 
 import os
+import sys
 import uuid
 from typing import Any
 
@@ -60,6 +61,9 @@ def execute(run: Run, output: str) -> Any:
 
 def be_member(run: Run) -> None:
     """What a process that was started only to train does."""
+    if choose_backend(run.config.train) == "jax":
+        # Keras would import it just because it is there, which costs seconds and could claim the GPU.
+        sys.modules["tensorflow"] = None  # pyright: ignore[reportArgumentType]
     output = run.output("train", key(run))
     folder, place = f"{output}/launches/{os.environ[LAUNCH]}", cluster.find_place(run.config.train)
     try:

@@ -16,7 +16,7 @@ class Backbone(NamedTuple):
 
 BACKBONES = {
     "dinov2_small": Backbone(224, "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", 1e-5),
-    "mobilenet_v2": Backbone(224, "timm/mobilenetv2_100.ra_in1k", "5afa12513b048c79b9147a5d210e9bdc50035481", 1e-4),
+    "mobilenet_v2": Backbone(224, "timm/mobilenetv2_100.ra_in1k", "5afa12513b048c79b9147a5d210e9bdc50035481"),
     "efficientnet_b0": Backbone(224, "timm/efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a"),
     "efficientnet_b1": Backbone(240, "timm/efficientnet_b1.ft_in1k", "main"),
     "efficientnet_b2": Backbone(256, "timm/efficientnet_b2.ra_in1k", "3577c4a7d84723645311bb5a9e5086f1b62ec8e2"),

@@ -9,6 +9,7 @@ from . import picture
 from .picture import Geometry
 
 Tensor = Any
+WEBP_ANIMATION, WEBP_ALPHA = 0x02, 0x10
 
 
 def to_pixels(files: Tensor, geometry: Geometry) -> Tensor:
@@ -32,8 +33,8 @@ def _decode(data: Tensor, least_side: int) -> Tensor:
 
     decoders = {
         b"\xff\xd8": lambda: (_jpeg(data, least_side), _orientation(data, *picture.EXIF_IN_JPEG)),
-        b"\x89PNG": lambda: (_on_white(tf.io.decode_png(data, 4)), _orientation(data, *picture.EXIF_IN_PNG)),
-        b"RIFF": lambda: (_on_white(tf.io.decode_webp(data)[0]), _orientation(data, *picture.EXIF_IN_WEBP)),
+        b"\x89PNG": lambda: (_png(data), _orientation(data, *picture.EXIF_IN_PNG)),
+        b"RIFF": lambda: (_webp(data), _orientation(data, *picture.EXIF_IN_WEBP)),
         b"BM": lambda: (_bmp(data), tf.constant(1, tf.int64)),
     }
     matches = tf.stack([*(starts_with(magic) for magic in decoders), True])
@@ -50,6 +51,31 @@ def _jpeg(data: Tensor, least_side: int) -> Tensor:
     )
 
 
+def _png(data: Tensor) -> Tensor:
+    # Asked for an alpha channel that a file of under 8 bits lacks, TensorFlow makes it nearly transparent.
+    has_alpha = (_octet(data, 25) & 4 > 0) | (tf.size(_around(_around(data, b"IDAT")[0], b"tRNS")) == 2)
+    return tf.cond(has_alpha, lambda: _on_white(tf.io.decode_png(data, 4)), lambda: tf.io.decode_png(data, 3))
+
+
+def _webp(data: Tensor) -> Tensor:
+    def claiming_alpha() -> Tensor:
+        # TensorFlow writes four channels for any animation, past the end of its buffer if the file claims three.
+        flags = tf.gather([bytes([value]) for value in range(256)], _octet(data, 20) | WEBP_ALPHA)
+        return tf.strings.join([tf.strings.substr(data, 0, 20), flags, tf.strings.substr(data, 21, -1)])
+
+    is_animated = (tf.strings.substr(data, 12, 4) == b"VP8X") & (_octet(data, 20) & WEBP_ANIMATION > 0)
+    return _on_white(tf.io.decode_webp(tf.cond(is_animated, claiming_alpha, lambda: data))[0])
+
+
+def _octet(data: Tensor, at: int) -> Tensor:
+    return tf.cast(tf.io.decode_raw(tf.strings.substr(data, at, 1), tf.uint8)[0], tf.int32)
+
+
+def _around(data: Tensor, marker: bytes) -> Tensor:
+    """What comes before and after the first `marker`, or all of `data` if there is none."""
+    return tf.raw_ops.StringSplitV2(input=[data], sep=marker, maxsplit=1).values
+
+
 def _bmp(data: Tensor) -> Tensor:
     image = tf.io.decode_bmp(data)
 
@@ -57,7 +83,7 @@ def _bmp(data: Tensor) -> Tensor:
         # TensorFlow returns an 8-bit file's indices as if they were grey levels.
         header = tf.io.decode_raw(tf.strings.substr(data, 14, 4), tf.int32)[0]
         palette = tf.io.decode_raw(tf.strings.substr(data, 14 + header, 1024), tf.uint8, fixed_length=1024)
-        return tf.gather(tf.reshape(palette, (256, 4))[:, 2::-1], tf.cast(image[..., 0], tf.int32))
+        return tf.gather(tf.reverse(tf.reshape(palette, (256, 4))[:, :3], [1]), tf.cast(image[..., 0], tf.int32))
 
     return tf.cond(tf.shape(image)[2] == 1, through_palette, lambda: image[..., :3])
 
@@ -71,7 +97,7 @@ def _on_white(image: Tensor) -> Tensor:
 
 
 def _orientation(data: Tensor, marker: bytes, gap: int, reach: int) -> Tensor:
-    parts = tf.raw_ops.StringSplitV2(input=[tf.strings.substr(data, 0, reach)], sep=marker, maxsplit=1).values
+    parts = _around(tf.strings.substr(data, 0, reach), marker)
 
     def read() -> Tensor:
         start = tf.minimum(tf.strings.length(parts[0]) + len(marker) + gap, tf.strings.length(data))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import frameworks, storage
+from .. import storage
 from ..cluster import Cluster
 from ..dataset import Dataset
 from ..devices import choose_backend
@@ -70,10 +70,8 @@ def train(
     if cluster.me.role in ("ps", "evaluator") or (cluster.has_servers and cluster.rank):
         return _assist(job)
     engine = _engine(job)
-    log.info(
-        f"  on {engine.device}"
-        + (f", {count(len(cluster.members), 'process', 'processes')}" if cluster.members[1:] else "")
-    )
+    if not cluster.rank:
+        log.info(f"  on {engine.device}, in {count(len(cluster.members), 'process', 'processes')}")
     head, stages, suspects, embedded = None, {}, [], 0
     if job.trains_on_embeddings:
         features, embedded = _embed_all(job)

@@ -17,9 +17,11 @@ from .feed import Batch
 
 Tensor = Any
 # Epochs are compared by their loss at the best of these, since the chosen one will be calibrated anyway.
-TEMPERATURES = np.geomspace(0.125, 8, 25, dtype=np.float32)
+TEMPERATURES = np.geomspace(1 / 16, 8, 36, dtype=np.float32)
 # Photos, correct answers, and the loss at each temperature.
 TOTALS = 2 + len(TEMPERATURES)
+# Keeps a network learning from photos that it already gets right. Calibration undoes the caution.
+LABEL_SMOOTHING = 0.1
 
 
 class ImageInput(NamedTuple):
@@ -70,9 +72,12 @@ class Classifier(keras.Model):
     def objective(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The mean loss with its penalties, and the batch's totals."""
         logits = self(batch.inputs, draw=batch.seeds[0], training=True)
-        loss = ops.mean(ops.sparse_categorical_crossentropy(batch.labels, logits + self.offsets, from_logits=True))
+        scores = ops.log_softmax(logits + self.offsets)
+        loss = -ops.mean(ops.sum(scores * ops.one_hot(batch.labels, len(self.offsets), dtype="float32"), 1))
         photos, hits = self._counts(batch, logits)
         totals = ops.concatenate([ops.stack([photos, hits]), ops.ones(len(TEMPERATURES), "float32") * loss * photos])
+        if self.backbone is not None and self.backbone.trainable:
+            loss = (1 - LABEL_SMOOTHING) * loss - LABEL_SMOOTHING * ops.mean(scores)
         for layer in self.dense if self.settings.l1 or self.settings.l2 else ():
             kernel = ops.convert_to_tensor(layer.kernel)
             loss += self.settings.l1 * ops.sum(ops.abs(kernel)) + (self.settings.l2 or 0) * ops.sum(kernel * kernel)

@@ -20,6 +20,9 @@ from .feed import Feed, PhotoLoader, Rows, memory_for_photos
 from .plan import Plan, uses_probe
 from .probe import Labelled, fit_probe
 
+# A fitted head is so sure of its training photos that the backbone would get almost no gradient from them.
+HEAD_SOFTENING = 0.3
+
 
 class Job(NamedTuple):
     dataset: Dataset
@@ -126,6 +129,8 @@ class Job(NamedTuple):
         if precision == "auto":
             mixed = "mixed_bfloat16" if engine.device.has_bfloat16 else "mixed_float16"
             precision = "float32" if engine.device.kind == "cpu" else mixed
+        if head:
+            head = [*head[:-1], (head[-1][0] * HEAD_SOFTENING, head[-1][1] * HEAD_SOFTENING)]
         keras.config.set_dtype_policy(precision)
         try:
             with engine.scope():

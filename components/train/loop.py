@@ -116,8 +116,11 @@ class Loop:
             self.best = values_of(self.model.weights)
         if epoch:
             self.callbacks.on_epoch_end(epoch - 1, {key.replace("eval_", "val_"): row[key] for key in [*row][1:]})
-        lowest = min(self.progress["history"], key=lambda row: row["eval_loss"])
-        is_stuck = epoch - max(1, lowest["epoch"]) >= self.plan.patience
+        # Fine-tuning often falls behind its start before it overtakes it, so epoch 0 sets no bar for patience.
+        lowest = min(
+            (row for row in self.progress["history"] if row["epoch"] or not epoch), key=lambda row: row["eval_loss"]
+        )
+        is_stuck = epoch - lowest["epoch"] >= self.plan.patience
         self.progress |= {"totals": [0] * TOTALS, "stopped": self._chief_says(is_stuck or self.model.stop_training)}
         self._save()
         if self.is_chief:

@@ -10,7 +10,7 @@ from ..settings import AugmentSettings, ModelSettings, TrainSettings
 EPOCHS = {"frozen": 100, "fine_tune": 10, "scratch": 50}
 PATIENCE = {"frozen": 10, "fine_tune": 5, "scratch": 10}
 # No mirroring: it would make classes such as "b" and "d", or "left" and "right", impossible to learn.
-DEFAULT_AUGMENTATION = AugmentSettings(crop=0.6, contrast=0.2, brightness=0.1)
+DEFAULT_AUGMENTATION = AugmentSettings(crop=0.5, contrast=0.2, brightness=0.1)
 # How each optimiser's usual rate compares with Adam's.
 RATE_FACTORS = {"sgd": 30.0, "adadelta": 1000.0}
 WARM_UP_SHARE = 0.1

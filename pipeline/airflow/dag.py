@@ -1,0 +1,125 @@
+"""Builds an Airflow DAG from a config file. Parsing reads that file and nothing else."""
+
+import os
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import pendulum
+from airflow.sdk import DAG, Asset, AssetAlias, CronDataIntervalTimetable, Param, chain, get_current_context, task
+from airflow.sdk.exceptions import AirflowFailException
+
+from ...components.errors import InputError
+from ...components.models.catalog import BACKBONES
+from ...components.sources.partitions import is_dated
+from ..config import DEMO_SOURCE, Config, load_config
+from ..demo import DEMO_DEFAULTS
+from ..step_names import PURPOSES, STEP_NAMES
+from .dates import day_of_run
+from .tasks import run_step
+
+SUFFIX = ".photomill.yaml"
+# Trigger form fields that override a setting. None is free text, so the right to trigger is no right to run code.
+OVERRIDES = {"backbone": "model.backbone", "mode": "train.mode", "epochs": "train.epochs", "workers": "train.workers"}
+DOCS = """### Photomill
+
+Trains a classifier on the labelled photos in `{images}`, checks it, and publishes it to `{serving}` if the gate passes.
+Open a run's **Report** tab for its verdict.
+
+- A scheduled or backfill run for a day uses the photos up to that day. Days can run in any order or together.
+- A manual run uses its `date` parameter, else its logical date, else all photos.
+- Work that an earlier run did is reused, so clearing a task is always safe.
+"""
+
+
+def build_dags(folder: str | Path) -> list[DAG]:
+    """One DAG per `<dag id>.photomill.yaml` in `folder`, or one on the demo data if there is no such file."""
+    files = sorted(Path(folder).glob(f"*{SUFFIX}"))
+    return [build_dag(file.name.removesuffix(SUFFIX), file) for file in files] or [build_dag("photomill", None)]
+
+
+def build_dag(dag_id: str, config_file: str | Path | None) -> DAG:
+    # A worker's current folder is nobody's choice, so the default work directory lies in Airflow's home.
+    home = Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser().resolve()
+    defaults = {"workdir": f"{home}/photomill/{dag_id}", **({} if config_file else DEMO_DEFAULTS)}
+    file = str(Path(config_file).resolve()) if config_file else None
+    try:
+        config = load_config(file, defaults=defaults)
+        if not config.images:
+            raise InputError("It needs `images`, the source of the photos.")
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    arguments = (
+        ["--config", file, "--workdir", config.workdir]
+        if file
+        else [f"--set={key}={value}" for key, value in defaults.items()]
+    )
+    settings, serving = config.airflow, config.serving_dir or f"{config.workdir}/serving"
+    published = AssetAlias(f"{dag_id}_published")
+
+    def execute(step: str) -> dict[str, Any]:
+        context: Any = get_current_context()
+        try:
+            result = run_step([step, *arguments, *_run_arguments(context, config)])
+        except InputError as error:
+            raise AirflowFailException(str(error)) from None
+        if result.get("published"):
+            extra = {key: result[key] for key in ("version", "accuracy", "date", "serving_dir")}
+            context["outlet_events"][published].add(Asset(f"{dag_id}_model"), extra=extra)
+        return {key: value for key, value in result.items() if key != "classes"}
+
+    with DAG(
+        dag_id,
+        description="Labelled photos to a checked, published classifier.",
+        doc_md=DOCS.format(images=str(config.images).replace("`", "'"), serving=serving.replace("`", "'")),
+        schedule=CronDataIntervalTimetable(settings.schedule, settings.timezone) if settings.schedule else None,
+        # Airflow lets a run before the start date succeed without doing anything.
+        start_date=pendulum.datetime(2000, 1, 1, tz=settings.timezone),
+        catchup=False,
+        params=_params(),
+        tags={"photomill"},
+        default_args={
+            "retries": settings.retries,
+            "retry_delay": timedelta(minutes=1),
+            "execution_timeout": timedelta(minutes=settings.timeout_minutes),
+        },
+    ) as dag:
+        # A backfill ignores `max_active_runs`, but not this limit.
+        options = {"train": {"max_active_tis_per_dag": 1}, "publish": {"outlets": [published]}}
+        chain(
+            *(
+                task(task_id=step, doc_md=PURPOSES[step], multiple_outputs=False, **options.get(step, {}))(execute)(
+                    step
+                )
+                for step in STEP_NAMES
+            )
+        )
+    return dag
+
+
+def _params() -> dict[str, Any]:
+    def optional(kind: str, title: str, description: str = "Leave empty to follow the config.", **schema: Any) -> Param:
+        return Param(None, type=["null", kind], title=title, description=description, **schema)
+
+    return {
+        "date": optional(
+            "string", "Photos up to", "For manual runs. Leave empty to follow the logical date.", format="date"
+        ),
+        "backbone": optional("string", "Backbone", enum=[None, *BACKBONES]),
+        "mode": optional("string", "Training mode", enum=[None, "frozen", "fine_tune", "scratch"]),
+        "epochs": optional("integer", "Epochs", minimum=1),
+        "workers": optional("integer", "Workers", minimum=1, maximum=64),
+    }
+
+
+def _run_arguments(context: Any, config: Config) -> list[str]:
+    run, params = context["dag_run"], context["params"]
+    dated = config.images == DEMO_SOURCE or is_dated(config.images or "")
+    day = day_of_run(
+        run.run_type, run.logical_date, run.data_interval_end, params["date"], config.airflow.timezone, dated
+    )
+    return [
+        f"--run-id={run.dag_id}-{run.run_id}",
+        *([f"--date={day}"] if day else []),
+        *(f"--set={key}={params[name]}" for name, key in OVERRIDES.items() if params[name] is not None),
+    ]

@@ -1,0 +1,35 @@
+"""The route behind the report tab."""
+
+import contextlib
+
+from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
+from airflow.api_fastapi.core_api.security import requires_access_dag
+from airflow.models.xcom import XComModel
+from airflow.utils.session import create_session
+from fastapi import APIRouter, Depends
+from fastapi.responses import HTMLResponse
+
+from ...components import storage
+from ..runs import run_folder
+
+router = APIRouter()
+HEADERS = {
+    "Content-Security-Policy": "sandbox; default-src 'none'; img-src data:; style-src 'unsafe-inline'",
+    "Cache-Control": "private, no-store",
+}
+MISSING = """<p style="font-family: system-ui; color: gray">This run has no Photomill report. One appears when its
+evaluate task ends, provided that this server can read the work directory.</p>"""
+
+
+# Plugin routes are open to anyone unless they ask for access themselves.
+@router.get("/report/{dag_id}/{run_id:path}", dependencies=[Depends(requires_access_dag("GET", DagAccessEntity.RUN))])
+def report(dag_id: str, run_id: str) -> HTMLResponse:
+    with create_session() as session:
+        query = XComModel.get_many(dag_ids=dag_id, run_id=run_id, task_ids="evaluate", key="return_value", limit=1)
+        result = session.scalar(query.with_only_columns(XComModel.value))
+    location = str(result.get("report")) if isinstance(result, dict) else ""
+    # XComs can be edited, so only this run's own report is ever read.
+    if location.endswith(run_folder("", f"{dag_id}-{run_id}") + "/report.html") and not location.startswith("http"):
+        with contextlib.suppress(FileNotFoundError):
+            return HTMLResponse(storage.read(location), headers=HEADERS)
+    return HTMLResponse(MISSING, 404, HEADERS)

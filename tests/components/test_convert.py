@@ -1,0 +1,83 @@
+import hashlib
+import os
+import shutil
+
+import pytest
+
+from photomill.components import storage
+from photomill.components.errors import InputError
+from tests import chain
+from tests.pictures import scene, write_classes
+
+
+def statuses(result):
+    return {storage.name(row["source"]): (row["status"], row["reason"]) for row in chain.index(result)}
+
+
+@pytest.mark.parametrize("mode", ["multi_threading", "multi_processing"])
+def test_records_hold_the_files_own_bytes(photos, tmp_path, mode):
+    result = chain.run(
+        photos, tmp_path, "beam.runner=DirectRunner", f"beam.options=--direct_running_mode={mode}", until="convert"
+    )
+    files = [(file.parent.name, file.read_bytes()) for file in photos.glob("*/*")]
+    shards = [str(shard) for shard in tmp_path.glob("records/*/shards/*.tfrecord")]
+    assert len(shards) > 1
+    assert sorted(chain.records_in(shards)) == sorted(
+        (hashlib.sha256(data).hexdigest(), label, data) for label, data in files
+    )
+    assert result["images"] == {"accepted": 180, "rejected": 0, "new": 180}
+
+
+def test_each_unused_file_is_listed_with_its_reason(tmp_path):
+    source = write_classes(tmp_path / "in")
+    (source / "red/cut.jpg").write_bytes(scene(1)[:900])
+    (source / "red/notes.txt").write_text("taken in May")
+    (source / "red/gone.jpg").symlink_to("nowhere")
+    with (source / "red/huge.jpg").open("wb") as huge:
+        huge.truncate(2**40)
+    shutil.copy(source / "red/0-0.jpg", source / "red/copy.jpg")
+    shutil.copy(source / "red/0-1.jpg", source / "blue/both.jpg")
+    result = chain.run(source, tmp_path / "work", until="convert")
+    found = statuses(result)
+    assert found["cut.jpg"] == ("rejected", "the JPEG is truncated")
+    assert found["gone.jpg"] == ("rejected", "the file is missing")
+    assert "the limit is 256 MiB" in found["huge.jpg"][1]
+    assert found["notes.txt"][0] == "skipped"
+    assert found["copy.jpg"] == ("duplicate", f"it is a copy of {source}/red/0-0.jpg")
+    assert found["both.jpg"] == ("conflict", f"the same photo is labelled red in {source}/red/0-1.jpg")
+    assert result["images"] == {"accepted": 119, "rejected": 3, "skipped": 1, "duplicate": 1, "conflict": 2, "new": 120}
+
+
+def test_too_many_rejects_fail_the_run_and_keep_its_work(tmp_path):
+    source = write_classes(tmp_path / "in", 10)
+    for number in range(2):
+        (source / f"red/bad{number}.jpg").write_text("<html>")
+    with pytest.raises(
+        InputError, match=r"2 of 32 photos were rejected.*convert.max_rejected.*bad0.jpg: it is an HTML page"
+    ):
+        chain.run(source, tmp_path / "work", until="convert")
+    result = chain.run(source, tmp_path / "work", "convert.max_rejected=0.1", until="convert")
+    assert result["images"] == {"accepted": 30, "rejected": 2, "new": 0}
+
+
+def test_only_new_content_is_converted(tmp_path):
+    source = write_classes(tmp_path / "in", 10)
+    chain.run(source, source / "work", until="convert")
+    (source / "red/0-0.jpg").rename(source / "blue/moved.jpg")
+    (source / "red/added.jpg").write_bytes(scene(5))
+    replaced = source / "red/0-1.jpg"
+    before = replaced.stat()
+    replaced.write_bytes(scene(6, (16, 16)).ljust(before.st_size, b"\0"))
+    os.utime(replaced, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert chain.run(source, source / "work", until="convert")["images"] == {"accepted": 31, "rejected": 0, "new": 2}
+
+
+def test_a_label_cannot_become_a_formula(tmp_path):
+    source = write_classes(tmp_path / "in", 1)
+    (source / "red").rename(source / "=SUM(1,2)")
+    (source / "blue").rename(source / "-1")
+    assert {row["label"] for row in chain.index(chain.run(source, tmp_path / "work", until="convert"))} == {
+        "'=SUM(1,2)",
+        "-1",
+        "green",
+    }

@@ -1,0 +1,94 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from photomill.components import formats, frameworks
+from photomill.components.errors import PhotomillError
+from photomill.components.predict import predict
+from tests import chain
+from tests.components.photos.test_formats import heic
+from tests.pictures import encode, scene, scene_image
+
+ALONE = """
+import json, sys
+import tensorflow as tf
+sys.modules.update(dict.fromkeys(["photomill", "keras", "tf_keras", "tensorflow_transform"]))
+model = tf.saved_model.load(sys.argv[1])
+answer = model.signatures["serving_default"](image_bytes=tf.stack([tf.io.read_file(name) for name in sys.argv[2:]]))
+print(json.dumps([list(model.signatures), {name: (value.dtype.name, list(value.shape)) for name, value in answer.items()},
+                  [label.decode() for label in answer["label"].numpy()]]))
+"""
+
+
+def test_it_loads_with_tensorflow_alone(finished, photos):
+    files = [photos / "red/0-0.jpg", photos / "blue/0-0.jpg"]
+    output = subprocess.run(
+        [sys.executable, "-c", ALONE, finished[1]["saved_model"], *files], capture_output=True, check=True
+    )
+    assert json.loads(output.stdout) == [
+        ["serving_default"],
+        {
+            "label": ["string", [2]],
+            "label_id": ["int64", [2]],
+            "probability": ["float32", [2]],
+            "probabilities": ["float32", [2, 3]],
+        },
+        ["red", "blue"],
+    ]
+
+
+def test_the_figures_are_the_exported_models(finished):
+    result = finished[1]
+    scores, rows = chain.report_of(result, "evaluate"), [row for row in chain.index(result) if row["split"] == "test"]
+    answer = chain.serve(result["saved_model"], [Path(row["source"]).read_bytes() for row in rows])
+    truth = [result["classes"].index(row["label"]) for row in rows]
+    assert scores["photos"] == len(rows) == result["splits"]["test"]
+    assert scores["accuracy"] == (answer["label_id"] == truth).mean() > 0.9
+    assert scores["loss"] == pytest.approx(-np.log(answer["probabilities"][range(len(rows)), truth]).mean(), rel=0.01)
+
+
+def test_warm_up_requests_are_ones_that_the_model_answers(finished):
+    tf, saved_model = frameworks.tensorflow(), finished[1]["saved_model"]
+    from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
+
+    records = tf.data.TFRecordDataset(f"{saved_model}/assets.extra/tf_serving_warmup_requests")
+    requests = [PredictionLog.FromString(record.numpy()).predict_log.request for record in records]
+    assert {request.model_spec.signature_name for request in requests} == {"serving_default"}
+    assert [
+        len(chain.serve(saved_model, tf.make_ndarray(request.inputs["image_bytes"]))["label"]) for request in requests
+    ] == [1, 4]
+
+
+def test_an_export_that_disagrees_is_not_finished(photos, workdir, tiny):
+    (head,) = workdir.glob("steps/train/*/head.npz")
+    layers = formats.read_arrays(str(head))
+    formats.write_arrays(str(head), layers | {"kernel0": layers["kernel0"] * 1.2})
+    shutil.rmtree(workdir / "steps/export")
+    with pytest.raises(PhotomillError, match="exported model disagrees"):
+        chain.run(photos, workdir, *tiny)
+    assert not list(workdir.glob("steps/export/*/*"))
+
+
+def test_file_names_are_taken_only_on_request(photos, workdir, tiny):
+    result, tf = chain.run(photos, workdir, *tiny, "export.filename_signature=true"), frameworks.tensorflow()
+    model = tf.saved_model.load(result["saved_model"])
+    assert model.signatures["from_files"](filenames=tf.constant([str(photos / "green/0-0.jpg")]))["label"] == [b"green"]
+
+
+def test_predict_reads_every_format_and_names_what_it_cannot(finished, tmp_path):
+    files = {
+        "a.heic": heic(scene_image(1, colour="red")),
+        "b.tif": encode(scene_image(2, colour="green"), "TIFF"),
+        "c.jpg": encode(scene_image(3, colour="blue"), "WEBP"),
+        "d.jpg": scene(4)[:700],
+        "e.txt": b"notes",
+    }
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    rows = predict(finished[1]["saved_model"], [str(tmp_path)])
+    assert [row.label or row.error for row in rows] == ["red", "green", "blue", "the JPEG is truncated"]

@@ -1,0 +1,56 @@
+import pytest
+
+from photomill.components.metrics import chance_of_losses
+from photomill.components.publish.gate import judge
+from photomill.components.settings import GateSettings
+
+
+def failures(accuracy=0.9, recall=0.9, photos=50, served=None, **comparison):
+    scores = {
+        "accuracy": accuracy,
+        "per_class": {"a": {"photos": 50, "recall": 0.9}, "b": {"photos": photos, "recall": recall}},
+    }
+    against = {
+        "photos": 100,
+        "losses": 0,
+        "wins": 0,
+        "lost_classes": [],
+        "renumbered": [],
+        "served_recall": served,
+    } | comparison
+    against["chance"] = chance_of_losses(against["losses"], against["wins"])
+    return [check.text for check in judge(scores, against if served else None, GateSettings()) if not check.passed]
+
+
+SERVED = {"a": 0.9, "b": 0.9}
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {},
+        {"recall": 0, "photos": 3},
+        {"served": SERVED, "losses": 6, "wins": 3},
+        {"served": {"a": 0.9}, "recall": 0.1},
+        {"served": {"a": 0.9, "b": 0.1}, "recall": 0.1},
+    ],
+    ids=["first model", "too few photos to judge", "noise", "a new class", "the day after a new class"],
+)
+def test_passes(case):
+    assert failures(**case) == []
+
+
+@pytest.mark.parametrize(
+    ("case", "reason"),
+    [
+        ({"accuracy": 0.4}, "below gate.min_accuracy"),
+        ({"recall": 0.1}, "b (10%)"),
+        ({"served": SERVED, "recall": 0.1}, "b (10%)"),
+        ({"served": SERVED, "losses": 12, "wins": 3}, "fixes 3 and breaks 12"),
+        ({"served": SERVED, "lost_classes": ["c"]}, "this one does not: c"),
+        ({"served": SERVED, "renumbered": ["b"]}, "change the ids of b"),
+    ],
+)
+def test_holds_back(case, reason):
+    (text,) = failures(**case)
+    assert reason in text

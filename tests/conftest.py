@@ -1,0 +1,50 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from tests import chain
+from tests.pictures import write_classes
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+# No test may look for cloud credentials, or take a developer's cluster for its own.
+os.environ |= {"NO_GCE_CHECK": "true", "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false", "GCSFS_TOKEN": "anon"}
+os.environ |= {"FSSPEC_GCS": '{"token": "anon", "project": "test"}', "AWS_EC2_METADATA_DISABLED": "true"}
+for name in ("TF_CONFIG", "KERAS_BACKEND", "SLURM_PROCID"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Settings for a frozen backbone that is quick and needs no download: the small CNN with fixed random weights."""
+    from safetensors.numpy import save_file
+
+    from photomill.components import frameworks
+
+    frameworks.keras().utils.set_random_seed(1)
+    from photomill.components.models.backbones import build_backbone
+
+    weights = tmp_path_factory.mktemp("weights") / "model.safetensors"
+    save_file(build_backbone("small_cnn", 32, None).current_tensors(), weights)
+    return ["model.backbone=small_cnn", f"model.weights={weights}", "image.size=32"]
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """Three classes of 60 photos. Shared, so never change it."""
+    return write_classes(tmp_path_factory.mktemp("photos"), 60)
+
+
+@pytest.fixture(scope="session")
+def finished(photos, tiny, tmp_path_factory):
+    """The work directory and the result of one whole run. Shared, so never change it."""
+    workdir = tmp_path_factory.mktemp("finished")
+    return workdir, chain.run(photos, workdir, *tiny)
+
+
+@pytest.fixture
+def workdir(finished, tmp_path):
+    """A copy of that work directory."""
+    return shutil.copytree(finished[0], tmp_path / "work")

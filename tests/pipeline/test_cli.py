@@ -1,0 +1,94 @@
+import csv
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests import chain
+from tests.pictures import write_classes
+
+HEAVY = {"tensorflow", "keras", "apache_beam", "jax", "airflow"}
+
+
+def imported_by(*words):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "photomill.pipeline", *words],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_a_whole_run_prints_one_object_and_no_noise(photos, tiny, tmp_path):
+    words = ["run", *chain.arguments(photos, "work", *tiny), "--json"]
+    done = chain.cli(*words, cwd=tmp_path)
+    result = json.loads(done.stdout)
+    assert result["images"] == {"accepted": 180, "rejected": 0, "new": 180}
+    assert sum(result["splits"].values()) == 180
+    assert result["published"]
+    assert list(result["seconds"]) == ["convert", "split", "transform", "train", "evaluate", "export", "publish"]
+    assert all(
+        Path(result[key]).is_absolute() and Path(result[key]).exists() for key in ("saved_model", "report", "index")
+    )
+    assert not re.search(r"WARNING|absl|cuda|oneDNN|Warning|\.cc:", done.stderr)
+
+    again = json.loads(chain.cli(*words, cwd=tmp_path).stdout)
+    assert (again["images"]["new"], again["embedded"], len(again["reused"])) == (0, 0, 6)
+    assert again["saved_model"] == result["saved_model"]
+    assert chain.versions(tmp_path / "work") == [1]
+
+
+def test_help_and_a_run_with_nothing_to_do_import_nothing_heavy(photos, workdir, tiny):
+    assert not imported_by("--help") & {*HEAVY, "numpy", "pydantic", "fsspec"}
+    assert not imported_by("run", *chain.arguments(photos, workdir, *tiny)) & HEAVY
+
+
+def test_a_step_runs_alone(photos, tmp_path):
+    assert "splits" not in json.loads(
+        chain.cli("convert", *chain.arguments(photos, tmp_path), "--json", *["--set=train.mode=scratch"]).stdout
+    )
+    result = json.loads(chain.cli("split", *chain.arguments(photos, tmp_path), "--json").stdout)
+    assert (result["reused"], list(result["seconds"])) == (["convert"], ["convert", "split"])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "No source of photos"),
+        (["--images", "nowhere"], "nowhere does not exist"),
+        (["--images", "one", "--until", "split"], "only one class"),
+        (["--images", "one", "--until", "trian"], "There is no step"),
+        (["--images", "one", "--date", "2026-03-01"], "cannot be rewound"),
+        (["--images", "one", "--date", "1.3.2026"], "YYYY-MM-DD"),
+        (["--images", "one", "--set", "model.weights=absent"], "absent does not exist"),
+        (["--config", "absent.yaml"], "absent.yaml does not exist"),
+    ],
+)
+def test_a_mistake_is_one_line(tmp_path, words, message):
+    write_classes(tmp_path / "one", 3, ["red"])
+    errors = chain.cli("run", *words, code=2, cwd=tmp_path).stderr
+    assert re.fullmatch(f"(convert .*\n)?Error: .*{message}.*\n", errors)
+
+
+def test_unreachable_weights_are_one_line_before_any_work(photos, tmp_path):
+    offline = os.environ | {"HF_HOME": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"}
+    errors = chain.cli("run", *chain.arguments(photos, tmp_path), code=1, env=offline).stderr
+    assert re.search(r"^Error: Cannot download the weights of dinov2_small.*set model.weights", errors, re.M)
+    assert not (tmp_path / "records").exists()
+
+
+def test_predict(finished, photos, tmp_path):
+    chain.cli(
+        "predict", photos / "red", photos / "blue/0-0.jpg", "--workdir", finished[0], "--csv", tmp_path / "out.csv"
+    )
+    rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
+    assert len(rows) == 61
+    assert sum(row["label"] == Path(row["source"]).parent.name for row in rows) >= 59
+    (tmp_path / "labels.csv").write_text("a.jpg,red\n")
+    refusal = chain.cli("predict", photos, "--workdir", finished[0], "--csv", tmp_path / "labels.csv", code=2).stderr
+    assert "does not hold predictions" in refusal

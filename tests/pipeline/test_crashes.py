@@ -1,0 +1,65 @@
+"""`kill -9` in each step, then a rerun."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from photomill.components import storage
+from tests import chain
+from tests.pictures import scene
+
+# The real CLI, killed at an exact moment: with a file written but not yet renamed into place.
+DYING = """
+import os, re, signal, sys
+from photomill.pipeline.cli import main
+pattern, left = re.compile(sys.argv.pop(1)), [int(sys.argv.pop(1))]
+def watch(event, arguments):
+    if event == "os.rename" and pattern.search(str(arguments[1])):
+        left[0] -= 1
+        if not left[0]:
+            os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(watch)
+main()
+"""
+MOMENTS = [
+    (r"/shards/\w+\.tfrecord", 3),
+    (r"/records/\d+/files/", 1),
+    (r"/steps/split/\w+/eval\.parquet", 1),
+    (r"/steps/transform/\w+/manifest", 1),
+    (r"/embeddings/", 1),
+    (r"/steps/train/\w+/model\.json", 1),
+    (r"/steps/evaluate/\w+/manifest", 1),
+    (r"/steps/export/.*/saved_model\.pb", 1),
+    (r"/staging/saved_model\.pb", 1),
+    (r"/verdict\.json", 1),
+]
+
+
+def test_a_kill_in_every_step_changes_nothing(photos, tiny, finished, tmp_path):
+    for pattern, occurrence in MOMENTS:
+        command = [
+            sys.executable,
+            "-c",
+            DYING,
+            pattern,
+            str(occurrence),
+            "run",
+            *chain.arguments(photos, tmp_path, *tiny),
+        ]
+        died = subprocess.run(command, capture_output=True, text=True)
+        assert died.returncode == -9, (pattern, died.stderr)
+        assert chain.versions(tmp_path) == ([1] if "verdict" in pattern else [])
+
+    result, expected = chain.run(photos, tmp_path, *tiny), finished[1]
+    assert (result["published"], chain.versions(tmp_path)) == (True, [1])
+    assert (chain.index(result), result["accuracy"]) == (chain.index(expected), expected["accuracy"])
+    answers = [
+        chain.serve(model, [scene(0)])["probabilities"] for model in (tmp_path / "serving/1", expected["saved_model"])
+    ]
+    assert answers[0] == pytest.approx(answers[1], abs=0.01)
+    shards = {shard for shards in storage.read_json(result["records"]).values() for shard in shards}
+    assert {str(path) for path in Path(tmp_path).glob("records/*/shards/*")} == shards
+    assert len(chain.records_in(sorted(shards))) == len(np.unique(chain.embedded_ids(tmp_path))) == 180

@@ -1,0 +1,161 @@
+"""Object stores and URLs, on real servers on loopback."""
+
+import http.server
+import shutil
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+
+from photomill.components import locks, storage
+from photomill.components.errors import PhotomillError
+from photomill.components.publish.versions import RECORD, Serving
+from tests import chain
+
+
+@pytest.fixture(scope="module")
+def emulator(tmp_path_factory):
+    port = chain.free_port()
+    command = [
+        sys.executable,
+        "-m",
+        "gcp_storage_emulator",
+        "start",
+        "-H",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "-q",
+        "-M",
+        "--default-bucket",
+        "test",
+    ]
+    with subprocess.Popen(command, cwd=tmp_path_factory.mktemp("gcs")) as server, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
+        try:
+            chain.wait_for(lambda: chain.is_listening(port))
+            yield
+        finally:
+            server.kill()
+
+
+@pytest.fixture
+def bucket(emulator):
+    return f"gs://test/{uuid.uuid4().hex}"
+
+
+def test_the_whole_chain_runs_on_gcs(photos, tiny, finished, bucket):
+    for file in photos.glob("*/*"):
+        name = file.name.replace("0-1", "é [1], #?")
+        storage.write(f"{bucket}/in/2026-03-01/{file.parent.name}/{name}", file.read_bytes())
+    # What a publisher that was killed leaves behind.
+    storage.write(f"{bucket}/serving/1/{RECORD}", b"{}")
+    storage.write(f"{bucket}/serving/1/stale", b"")
+    assert Serving(f"{bucket}/serving").served() is None
+
+    words = [
+        "run",
+        *chain.arguments(f"{bucket}/in/{{date}}", f"{bucket}/work", *tiny, f"serving_dir={bucket}/serving"),
+        "--json",
+    ]
+    result, _ = chain.result_of(chain.start(*words))
+    assert (result["published"], result["version"], storage.exists(f"{bucket}/serving/1/stale")) == (True, 1, False)
+    assert all(result[key] == finished[1][key] for key in ("images", "splits", "accuracy"))
+    assert b"Published as version 1" in storage.read(result["report"])
+    assert len(chain.result_of(chain.start(*words))[0]["reused"]) == 6
+    assert (
+        " blue " in chain.cli("predict", f"{bucket}/in/2026-03-01/blue/0-0.jpg", "--model", f"{bucket}/serving").stdout
+    )
+    assert (
+        "Removed 0 runs"
+        in chain.cli("clean", "--workdir", f"{bucket}/work", f"--set=serving_dir={bucket}/serving").stdout
+    )
+
+
+def test_a_lease_excludes_others_and_a_dead_holder_is_passed(bucket, monkeypatch):
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 3)
+    storage.write(f"{bucket}/lock/exclusive-dead", b"0")
+    storage.write(f"{bucket}/counter", b"0")
+
+    def increment(_):
+        with locks.lock(f"{bucket}/lock"):
+            value = int(storage.read(f"{bucket}/counter"))
+            time.sleep(4 if value == 0 else 0.1)
+            storage.write(f"{bucket}/counter", b"%d" % (value + 1))
+
+    list(ThreadPoolExecutor(4).map(increment, range(4)))
+    assert storage.read(f"{bucket}/counter") == b"4"
+    with locks.lock(f"{bucket}/lock", shared=True), locks.lock(f"{bucket}/lock", shared=True):
+        assert len(storage.children(f"{bucket}/lock")) == 2
+
+
+class Server(http.server.ThreadingHTTPServer):
+    request_queue_size = 256
+
+    def fault(self, method, path, attempt):
+        return None
+
+
+class Handler(http.server.SimpleHTTPRequestHandler):
+    def send_head(self):
+        self.server.attempts[self.command, self.path] += 1
+        if status := self.server.fault(self.command, self.path, self.server.attempts[self.command, self.path]):
+            return self.send_error(status)
+        return super().send_head()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def web(photos, tmp_path):
+    root = shutil.copytree(photos, tmp_path / "www")
+    (root / "list.csv").write_text(
+        "".join(f"{file.relative_to(root)},{file.parent.name}\n" for file in root.glob("*/*"))
+    )
+    shutil.make_archive(root / "photos", "gztar", photos.parent, photos.name)
+    with Server(("127.0.0.1", 0), partial(Handler, directory=root)) as server:
+        server.attempts, server.url = Counter(), f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_an_archive_by_url_is_downloaded_once(web, tiny, finished, workdir):
+    result = chain.run(f"{web.url}/photos.tar.gz", workdir, *tiny, "export.filename_signature=true")
+    assert (result["splits"], result["accuracy"]) == (finished[1]["splits"], finished[1]["accuracy"])
+    chain.run(f"{web.url}/photos.tar.gz", workdir, *tiny, until="split")
+    assert web.attempts["GET", "/photos.tar.gz"] == 1
+
+
+def test_passing_errors_are_retried_and_reads_overlap(web, tmp_path):
+    crowd = threading.Barrier(8, timeout=60)
+
+    def fault(method, path, attempt):
+        if method == "GET" and path.startswith("/blue/0-1") and path[9] in "01234567" and attempt == 1:
+            crowd.wait()
+        return 503 if method == "GET" and path.endswith("5.jpg") and attempt < 3 else None
+
+    web.fault = fault
+    assert chain.run(f"{web.url}/list.csv", tmp_path / "work", until="convert")["images"] == {
+        "accepted": 180,
+        "rejected": 0,
+        "new": 180,
+    }
+    assert not crowd.broken
+
+
+@pytest.mark.parametrize(("status", "methods"), [(403, ["GET", "HEAD"]), (403, ["GET"]), (503, ["GET"])])
+def test_an_outage_or_a_denied_read_fails_the_step_and_blames_no_photo(web, tmp_path, status, methods):
+    web.fault = lambda method, path, attempt: status if method in methods and path == "/red/0-7.jpg" else None
+    with pytest.raises(PhotomillError, match=f"Cannot read {web.url}/red/0-7.jpg: {status}") as failure:
+        chain.run(f"{web.url}/list.csv", tmp_path / "work", until="convert")
+    assert failure.value.exit_code == 1
+    del web.fault
+    assert chain.run(f"{web.url}/list.csv", tmp_path / "work", until="convert")["images"]["accepted"] == 180

@@ -1,0 +1,116 @@
+"""Training on several devices and in several real processes."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests import chain
+from tests.pipeline.test_training import SCRATCH, network
+
+WITH_HOOKS = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+TWO_TENSORFLOW_DEVICES = """
+from photomill.components import frameworks
+from photomill.pipeline.cli import main
+config = frameworks.tensorflow().config
+config.set_logical_device_configuration(config.list_physical_devices("CPU")[0], [config.LogicalDeviceConfiguration()] * 2)
+main()
+"""
+
+
+def fingerprints(log):
+    return re.findall(r"worker \d ends with weights (\w+)", log)
+
+
+def member(process, rank):
+    members = (
+        child for child in psutil.Process(process.pid).children() if child.environ().get("PHOTOMILL_RANK") == str(rank)
+    )
+    return next(members)
+
+
+def has_checkpoint(workdir):
+    return any(workdir.glob("steps/train/*/checkpoints/network/*.npz"))
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_two_devices(photos, workdir, backend):
+    words = [
+        "run",
+        *chain.arguments(photos, workdir, *SCRATCH, "train.epochs=8", f"train.backend={backend}"),
+        "--until=evaluate",
+        "--json",
+    ]
+    command = [sys.executable, "-c", TWO_TENSORFLOW_DEVICES] if backend == "tensorflow" else [chain.PHOTOMILL]
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
+    process = subprocess.Popen(
+        [*command, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment
+    )
+    result, _ = chain.result_of(process)
+    assert result["device"].endswith("(2 devices)")
+    assert (network(result)["batch_size"], network(result)["learning_rate"]) == (32, pytest.approx(0.002 * 2**0.5))
+    assert result["accuracy"] > 0.8
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax"])
+def test_all_reduce_survives_a_killed_worker_and_exports(photos, workdir, backend):
+    settings = [
+        *SCRATCH,
+        "train.epochs=8",
+        "train.workers=2",
+        f"train.backend={backend}",
+        "train.callbacks=tests.hooks:Slowly",
+    ]
+    process = chain.start("export", *chain.arguments(photos, workdir, *settings), "--json", env=WITH_HOOKS)
+    chain.wait_for(lambda: has_checkpoint(workdir) or process.poll() is not None)
+    member(process, 1).kill()
+    result, log = chain.result_of(process)
+    assert "Restarting from the last checkpoint" in log
+    assert network(result)["resumed_from"] > 0
+    first, second = fingerprints(log)
+    assert first == second
+    assert chain.served_accuracy(result) == result["accuracy"] > 0.8
+
+
+def test_workers_share_out_the_embedding(photos, workdir, tiny, finished):
+    shutil.rmtree(workdir / "embeddings")
+    result, log = chain.result_of(
+        chain.start("evaluate", *chain.arguments(photos, workdir, *tiny, "train.workers=2"), "--json")
+    )
+    shares = [int(number) for number in re.findall(r"\d embedded (\d+) photos", log)]
+    assert len(shares) == 2
+    assert sum(shares) == len(chain.embedded_ids(workdir)) == result["embedded"] == 180
+    assert result["accuracy"] == finished[1]["accuracy"]
+
+
+def test_workers_find_their_places_from_tf_config(photos, workdir, tiny):
+    cluster = {"worker": [f"127.0.0.1:{chain.free_port()}" for _ in range(2)]}
+    words = ["run", *chain.arguments(photos, workdir, *tiny, "train.mode=fine_tune", "train.epochs=2"), "--json"]
+    chief, other = (
+        chain.start(
+            *words,
+            env=os.environ | {"TF_CONFIG": json.dumps({"cluster": cluster, "task": {"type": "worker", "index": at}})},
+        )
+        for at in range(2)
+    )
+    result, log = chain.result_of(chief)
+    output, other_log = other.communicate()
+    assert (other.returncode, output) == (0, "")
+    assert fingerprints(log) == fingerprints(other_log) != []
+    assert chain.report_of(result, "train")["members"] == ["chief", "worker"]
+    assert len(list(workdir.glob("runs/*"))) == 2
+
+
+def test_killing_the_run_leaves_no_worker(photos, workdir):
+    process = chain.start("train", *chain.arguments(photos, workdir, *SCRATCH, "train.workers=2"))
+    workers = chain.wait_for(lambda: len(children := psutil.Process(process.pid).children()) == 2 and children)
+    process.send_signal(signal.SIGKILL)
+    process.communicate()
+    assert chain.wait_for(lambda: not any(map(chain.is_alive, workers)), 30)
