@@ -57,6 +57,7 @@ setup(
             "pytest-timeout",
             "pytest-xdist",
             "ruff",
+            "uv",
         ],
     },
     entry_points={

@@ -23,7 +23,7 @@ def pipeline(settings: BeamSettings, local_workers: int = 1) -> Iterator[Any]:
     runner, flags = settings.runner, list(settings.options)
     if settings.is_local:
         # By name, DirectRunner first tries to download Prism. This is the engine that it falls back on.
-        from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+        from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 
         runner = FnApiRunner()
         if local_workers > 1:

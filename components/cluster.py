@@ -87,7 +87,7 @@ class Cluster(NamedTuple):
         return self.members[self.rank]
 
     @property
-    def index(self) -> int:
+    def task(self) -> int:
         """The position among the members with the same role."""
         return sum(member.role == self.me.role for member in self.members[: self.rank])
 

@@ -108,7 +108,7 @@ def _embed_segment(
     show: Callable[[int], None] | None = None,
 ) -> None:
     forward, batch_size = _forward(encoder)
-    examples = [Example(*fields, b"") for fields in segment]
+    examples = [Example._make([*fields, b""]) for fields in segment]
     decoder = _decoder(records, encoder.picture.geometry)
     features = []
     for photos in map_ahead(decoder, chunks(examples, batch_size), 4):

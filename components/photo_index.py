@@ -32,7 +32,8 @@ COLUMNS = ("source", "label", "split", "status", "reason")
 
 def write_index(folder: str, photos: Sequence[Photo]) -> None:
     formats.write_table(f"{folder}/index.parquet", Photo, photos)
-    storage.write(f"{folder}/index.csv", to_csv([COLUMNS, *(photo[: len(COLUMNS)] for photo in photos)]).encode())
+    rows = ((photo.source, photo.label, photo.split, photo.status, photo.reason) for photo in photos)
+    storage.write(f"{folder}/index.csv", to_csv([COLUMNS, *rows]).encode())
 
 
 def read_index(folder: str) -> list[Photo]:

@@ -1,7 +1,7 @@
 """The settings of each step. `docs/settings.md` is made from the descriptions here."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -19,6 +19,10 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, defer_build=True
     )
+
+    if TYPE_CHECKING:
+
+        def __hash__(self) -> int: ...
 
 
 class SourceSettings(Settings):

@@ -44,11 +44,13 @@ def transform(
         storage.copy_folder(f"{scratch}/output", output)
 
     mean, std = (learned[name][0].numpy().tolist() for name in ("channel_mean", "channel_std"))
-    used_mean, used_std = (
-        (mean, std) if standardization == "dataset" else FIXED_STATISTICS.get(standardization, (None, None))
-    )
+    used_mean, used_std = _statistics(standardization, mean, std)
     picture = Picture.model_validate({"geometry": geometry, "mean": used_mean, "std": used_std})
     return TransformReport(list(classes), learned["class_counts"][0].numpy().tolist(), mean, std, picture.model_dump())
+
+
+def _statistics(standardization: Standardization, mean: Any, std: Any) -> tuple[Any, Any]:
+    return (mean, std) if standardization == "dataset" else FIXED_STATISTICS.get(standardization, (None, None))
 
 
 def _summaries(job: Any, examples: list[Example]) -> tuple[Any, Any]:
@@ -90,15 +92,13 @@ def _preprocessing(classes: Sequence[str], geometry: Geometry, standardization: 
         sums = tft.sum(tf.cast(inputs["moments"], tf.float64), reduce_instance_dims=False)
         mean, square = tf.split(tf.cast(sums / tf.cast(tf.reduce_sum(counts), tf.float64), tf.float32), 2)
         std = tf.sqrt(tf.maximum(square - mean**2, 255.0**-2))
-        statistics = (
-            (mean, std) if standardization == "dataset" else FIXED_STATISTICS.get(standardization, (None, None))
-        )
+        centre, scale = _statistics(standardization, mean, std)
 
         def per_row(value: Any) -> Any:
             return tf.repeat(value[None], tf.shape(inputs["label"])[0], 0)
 
         return {
-            "image": standardize(_decoder(geometry)(inputs["image_bytes"]), *statistics, tf.experimental.numpy),
+            "image": standardize(_decoder(geometry)(inputs["image_bytes"]), centre, scale, tf.experimental.numpy),
             "label_id": tf.where(tf.reduce_any(is_class, 1), tf.argmax(is_class, 1), -1),
             "class_counts": per_row(counts),
             "channel_mean": per_row(mean),

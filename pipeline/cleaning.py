@@ -55,7 +55,7 @@ def clean(config: Config, keep_runs: int, keep_versions: int, dry_run: bool = Fa
         if not dry_run:
             # Whatever points to a file goes before the file, so that a clean that is killed does no harm.
             for location in unused:
-                if "/steps/" in location:
+                if location.startswith(f"{config.workdir}/steps/"):
                     storage.remove(f"{location}/manifest.json")
                 storage.remove(location)
             for store, files in shards.items():

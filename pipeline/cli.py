@@ -1,10 +1,12 @@
 """The `photomill` command. It imports the work only once the arguments have parsed, so `--help` is instant."""
 
+import gc
 import json
 import logging
 import os
 import re
 import sys
+import traceback
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -222,6 +224,8 @@ def clean(
 
 
 def main() -> None:
+    # At the default, a third of the time to import TensorFlow and Beam goes to collections that find nothing.
+    gc.set_threshold(200_000)
     follow_parent()
     exit_on_sigterm()
     log = logging.getLogger("photomill")
@@ -237,7 +241,7 @@ def main() -> None:
         print(f"Error: {' '.join(str(error).splitlines())}", file=sys.stderr)
         code = error.exit_code if isinstance(error, PhotomillError) else 1
     except Exception:
-        sys.excepthook(*sys.exc_info())
+        traceback.print_exc()
         code = 1
     sys.stdout.flush()
     sys.stderr.flush()

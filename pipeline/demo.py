@@ -10,8 +10,9 @@ from .config import DEMO_SOURCE
 FIRST_DAY, DAYS = date(2026, 1, 1), 5
 # The digits have 8 x 8 pixels, so a small backbone at a small size sees all that there is.
 DEMO_DEFAULTS = {"images": DEMO_SOURCE, "model.backbone": "mobilenet_v2", "image.size": 96}
-CREDIT = """E. Alpaydin and C. Kaynak (1998), Optical Recognition of Handwritten Digits, UCI Machine Learning Repository.
-CC BY 4.0. Taken from scikit-learn, enlarged, and given made-up dates.
+CREDIT = """E. Alpaydin and C. Kaynak (1998), Optical Recognition of Handwritten Digits.
+UCI Machine Learning Repository, CC BY 4.0.
+Taken from scikit-learn, enlarged, and given made-up dates.
 """
 
 

@@ -44,6 +44,8 @@ def summary(result: dict[str, Any], to_stderr: bool) -> None:
     if "accuracy" in result:
         low, high = result["interval"]
         lines["Accuracy"] = f"{result['accuracy']:.1%} on the test split (95% interval {low:.1%} to {high:.1%})"
+    if "device" in result:
+        lines["Device"] = result["device"]
     paths = {"Model": "saved_model", "Report": "report", "Index": "index"}
     for name, value in (lines | {name: result[key] for name, key in paths.items() if key in result}).items():
         console.print(_text(f"{name:<10}", "dim") + _text(value))

@@ -69,7 +69,8 @@ def _evaluate(run: Run, output: str) -> Any:
 def _export(run: Run, output: str) -> Any:
     from ..components.export import export
 
-    return export(run.dataset, *map(run.output, ("transform", "train", "evaluate")), output, run.config.export)
+    transformed, trained, evaluated = map(run.output, ("transform", "train", "evaluate"))
+    return export(run.dataset, transformed, trained, evaluated, output, run.config.export)
 
 
 def _photo_counts(report: dict[str, Any]) -> str:

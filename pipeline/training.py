@@ -120,5 +120,15 @@ def _train(run: Run, output: str, group: cluster.Cluster) -> Any:
         encoder, seen = served.encoder.model_copy(update={"picture": encoder.picture}), frozenset(served.seen)
     augment = augmentation(config.augment, config.train.mode)
     return train(
-        run.dataset, run.embeddings, encoder, analysed["classes"], analysed["counts"], output, config.model, config.train, augment, group, seen
-    )  # fmt: skip
+        run.dataset,
+        run.embeddings,
+        encoder,
+        analysed["classes"],
+        analysed["counts"],
+        output,
+        config.model,
+        config.train,
+        augment,
+        group,
+        seen,
+    )

@@ -129,8 +129,18 @@ def _photo(entry: Entry, checked: Checked | None) -> Photo:
     else:
         identity, status, reason = checked.id, checked.status or "accepted", checked.reason
     return Photo(
-        entry.source, entry.label, entry.split, status, reason, identity, entry.group, entry.day, entry.pack, entry.offset, entry.size
-    )  # fmt: skip
+        entry.source,
+        entry.label,
+        entry.split,
+        status,
+        reason,
+        identity,
+        entry.group,
+        entry.day,
+        entry.pack,
+        entry.offset,
+        entry.size,
+    )
 
 
 def _mark_copies(photos: list[Photo]) -> list[Photo]:

@@ -38,7 +38,9 @@ class Decoder:
         for _ in range(cores() if in_processes else 0):
             ours, theirs = socket.socketpair()
             with theirs:
-                process = subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=theirs, start_new_session=True)
+                process = subprocess.Popen(
+                    [sys.executable, "-P", "-m", __name__], stdin=theirs.fileno(), start_new_session=True
+                )
             # A process ends when its socket closes, so none outlives this one.
             weakref.finalize(self, _stop, ours, process)
             self._idle.put(ours)

@@ -125,7 +125,8 @@ def _orientation(data: Tensor, marker: bytes, gap: int, reach: int) -> Tensor:
 
 def _upright(image: Tensor, turn: Tensor) -> Tensor:
     def turned() -> Tensor:
-        result = tf.transpose(image, tf.where(turn >= 5, [1, 0, 2], [0, 1, 2]))
+        axes: Tensor = tf.where(turn >= 5, [1, 0, 2], [0, 1, 2])
+        result = tf.transpose(image, axes)
         # Whether to reverse the rows and the columns, for orientations 2 to 8.
         flips = tf.constant([[0, 1], [1, 1], [1, 0], [0, 0], [0, 1], [1, 1], [1, 0]])[turn - 2]
         return tf.ensure_shape(tf.reverse(result, tf.where(flips)[:, 0]), (None, None, 3))
@@ -139,8 +140,9 @@ def _fit(image: Tensor, geometry: Geometry) -> Tensor:
         image = _centre(image, tf.reduce_min(shape))
     if geometry.resize == "pad":
         shape = tf.maximum(1, shape * side // tf.reduce_max(shape))
-        top, left = tf.unstack((side - shape) // 2)
-        image = tf.image.pad_to_bounding_box(_resize(image, shape[0], shape[1]), top, left, side, side)
+        before = (side - shape) // 2
+        margins = tf.concat([tf.stack([before, side - shape - before], 1), [[0, 0]]], 0)
+        image = tf.pad(_resize(image, shape[0], shape[1]), margins)
     else:
         image = _resize(image, side, side)
     if geometry.size < side:

@@ -14,5 +14,5 @@ def standardize(pixels: Any, mean: Any, std: Any, ops: Any) -> Any:
         centred = pixels - ops.mean(pixels, axis=(1, 2, 3), keepdims=True)
         return centred / ops.sqrt(ops.mean(centred * centred, axis=(1, 2, 3), keepdims=True) + 1)
     if isinstance(mean, tuple):
-        mean, std = np.float32(mean), np.float32(std)
+        mean, std = np.array(mean, np.float32), np.array(std, np.float32)
     return (pixels - mean * 255) * (1 / (std * 255))

@@ -6,6 +6,8 @@ from typing import Any
 from .gate import Check
 from .versions import Version
 
+FIGURES = ("precision", "recall", "f1")
+
 
 def model_card(
     version: Version, model: dict[str, Any], scores: dict[str, Any], splits: dict[str, int], checks: list[Check]
@@ -13,13 +15,14 @@ def model_card(
     low, high = scores["interval"]
     encoder = model["encoder"]
     rows = [
-        f"| {number} | {_text(name)} | {row['photos']} | {' | '.join(_share(row[key]) for key in ('precision', 'recall', 'f1'))} |"
+        f"| {number} | {_text(name)} | {row['photos']} | {' | '.join(_share(row[key]) for key in FIGURES)} |"
         for number, (name, row) in enumerate(scores["per_class"].items())
     ]
+    size = encoder["picture"]["geometry"]["size"]
+    period = f" up to {version.data_day}" if version.data_day else ""
     return f"""{heading(version)}
 
-Backbone {_text(encoder["backbone"])} at {encoder["picture"]["geometry"]["size"]} px, trained on {splits["train"]:,} photos\
-{f" up to {version.data_day}" if version.data_day else ""}.
+Backbone {_text(encoder["backbone"])} at {size} px, trained on {splits["train"]:,} photos{period}.
 
 ## Use
 
@@ -43,7 +46,8 @@ calibration error of {scores["calibration"]["error"]:.1%}. Expect less on photos
 
 def heading(version: Version) -> str:
     reason = f" Reason: {_text(version.reason)}" if version.reason else ""
-    return f"# Version {version.number}\n{version.action.capitalize()} at {version.at} by {_text(version.by)}, from run {_text(version.run)}.{reason}"
+    event = f"{version.action.capitalize()} at {version.at} by {_text(version.by)}, from run {_text(version.run)}."
+    return f"# Version {version.number}\n{event}{reason}"
 
 
 def _share(value: float | None) -> str:

@@ -66,6 +66,7 @@ def _regression(comparison: dict[str, Any], significance: float) -> Check:
     is_worse = comparison["chance"] < significance
     return Check(
         not is_worse,
-        f"It is {'worse' if is_worse else 'no worse'} than the served model: on the same {count(comparison['photos'], 'test photo')} "
+        f"It is {'worse' if is_worse else 'no worse'} than the served model: "
+        f"on the same {count(comparison['photos'], 'test photo')} "
         f"it fixes {comparison['wins']:,} and breaks {comparison['losses']:,} (p = {comparison['chance']:.2g}).",
     )

@@ -1,8 +1,8 @@
 """Reads labels and splits from the folders that photos lie in."""
 
-import os
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 from ..errors import InputError
 from ..progress import some
@@ -47,8 +47,11 @@ def _meanings(
     inside = {split: set() for split in ("", "train", "eval", "test")}
     for rest, split in map(without_split, inner):
         inside[split].add(rest)
-    classes = {rest[len(_wrapper(rests)) :][:1] for rests in inside.values() for rest in rests}
-    skip = {split: _wrapper(rests, classes) if split and split_level == 0 else () for split, rests in inside.items()}
+    classes = {rest[len(_wrapper(inside["train"])) :][:1] for rest in inside["train"]}
+    skip = {
+        split: _wrapper(rests, None if split == "train" else classes) if split and split_level == 0 else ()
+        for split, rests in inside.items()
+    }
 
     meanings = {}
     for folder in folders:
@@ -61,7 +64,7 @@ def _meanings(
 def _wrapper(folders: set[Folders], classes: set[Folders] | None = None) -> Folders:
     """The folders that all photos lie below, such as an archive's top folder. The class level is never one."""
     nested = [folder for folder in folders if folder]
-    common = tuple(os.path.commonprefix(nested))
+    common = tuple(level[0] for level in takewhile(lambda level: len(set(level)) == 1, zip(*nested, strict=False)))
     if all(folder == common for folder in nested):
         return common[:-1]
     return () if classes and common[:1] in classes else common

@@ -71,7 +71,7 @@ def _match(first: Image.Image, second: Image.Image) -> bool:
     one, two = (
         np.asarray(image.resize((side, side), Image.Resampling.BILINEAR), np.float32) for image in (first, second)
     )
-    grey = np.float32([0.299, 0.587, 0.114])
+    grey = np.array([0.299, 0.587, 0.114], np.float32)
     difference = (one - two) @ grey
     scale = min(1.0, max(0.1, float((one @ grey).std()) / FULL_CONTRAST))
     return bool(

@@ -62,7 +62,7 @@ def train(
     fitted, held_out = dataset.examples("train"), dataset.examples("eval")
     learned = fitted + held_out
     labels = np.array([position[example.label] for example in learned], np.int32)
-    offsets = np.log(np.float32([counts[at] for at in live]) / max(counts)) * np.float32(settings.balance)
+    offsets = np.log(np.array([counts[at] for at in live], np.float32) / max(counts)) * np.float32(settings.balance)
     job = Job(
         dataset, embeddings, encoder, fitted, held_out, labels, offsets, model, settings, augment, cluster, output
     )

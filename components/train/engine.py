@@ -20,8 +20,10 @@ STAGING_THREADS, STAGED_BATCHES = 4, 6
 class Session(Protocol):
     """One model being trained. Totals are summed over all workers."""
 
-    waited: float
-    """Seconds spent waiting for input."""
+    @property
+    def waited(self) -> float:
+        """Seconds spent waiting for input."""
+        ...
 
     def train(self, steps: range, after_step: Callable[[int], None]) -> np.ndarray: ...
 

@@ -1,6 +1,7 @@
 """Training on JAX: the batch is spread over every device of every process, and the weights are replicated."""
 
 import contextlib
+import os
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -28,7 +29,7 @@ STEPS_IN_FLIGHT = 3
 
 class JaxEngine:
     def __init__(self, cluster: Cluster, wanted: str, alone: bool = False) -> None:
-        if not jax.config.jax_compilation_cache_dir:
+        if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
             jax.config.update("jax_compilation_cache_dir", frameworks.compilation_cache("jax"))
         if wanted == "cpu":
             jax.config.update("jax_platforms", "cpu")
@@ -74,7 +75,7 @@ class JaxSession:
     def __init__(self, engine: JaxEngine, model: "Classifier", optimizer: Any, feed: Feed, steps: range) -> None:
         self.engine, self.model, self.optimizer, self.feed = engine, model, optimizer, feed
         self.variables = (model.trainable_variables, model.non_trainable_variables, optimizer.variables)
-        self.state: Any = None
+        self.state: Any = ()
         self.batches = Staged(feed.train_batch, engine.place, steps)
         self.step = jax.jit(self._step, donate_argnums=0, out_shardings=engine.replicated)
         self.score = jax.jit(self._score, out_shardings=engine.replicated)
@@ -103,9 +104,9 @@ class JaxSession:
 
     def synchronize(self) -> None:
         # The state is read again before the next step, so whatever a callback changes takes effect.
-        for variables, values in zip(self.variables, self.state or (), strict=False):
+        for variables, values in zip(self.variables, self.state, strict=False):
             assign(variables, [value.addressable_data(0) for value in values])
-        self.state = None
+        self.state = ()
 
     def forward_flops(self) -> float:
         # Only the CPU compiler can count without compiling.
@@ -116,7 +117,7 @@ class JaxSession:
         return float((forward.lower(*shapes).cost_analysis() or {}).get("flops", 0))
 
     def load(self) -> None:
-        if self.state is None:
+        if not self.state:
             state = tuple([variable.value for variable in variables] for variables in self.variables)
             if self.engine.ranks > 1:
                 state = multihost_utils.broadcast_one_to_all(jax.device_get(state))

@@ -131,7 +131,7 @@ class Loop:
                 )
 
     def _chief_says(self, answer: bool) -> bool:
-        return bool(self.engine.total(np.float32([answer and self.is_chief]))[0])
+        return bool(self.engine.total(np.array([answer and self.is_chief], np.float32))[0])
 
     def _save(self) -> None:
         self.saved_at = time.monotonic()

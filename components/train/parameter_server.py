@@ -27,7 +27,7 @@ def serve(cluster: Cluster, feeds: list[Feed]) -> None:
         _token(number, kind): _reader(feed, kind) for number, feed in enumerate(feeds) for kind in ("train", "eval")
     }
     script_ops._py_funcs._funcs.update(readers)
-    server = tf.distribute.Server(cluster.addresses(), cluster.me.role, cluster.index, protocol="grpc")
+    server = tf.distribute.Server(cluster.addresses(), cluster.me.role, cluster.task, protocol="grpc")
     cluster.wait_for_chief()
     del server, readers
 
@@ -90,7 +90,7 @@ class ParameterServerSession:
         self.model, self.optimizer, self.feed, self.waited = model, optimizer, feed, 0.0
         self.workers = len(engine.cluster.addresses()["worker"])
         # XLA cannot compile a step whose variables live on other machines.
-        replica = Steps(model, optimizer, engine.device._replace(kind="cpu"), strategy.num_replicas_in_sync)
+        replica = Steps(model, optimizer, engine.device._replace(kind="remote"), strategy.num_replicas_in_sync)
         like = feed.eval_batch(0)
 
         def on_worker(step: Callable[[Batch], Any], kind: str) -> Any:

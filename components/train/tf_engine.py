@@ -17,6 +17,9 @@ from .feed import Batch, Feed
 if TYPE_CHECKING:
     from .classifier import Classifier
 
+# On a CPU, XLA runs convolutions 15 times slower than TensorFlow's own kernels. A TPU compiles everything anyway.
+COMPILED_ON = ("gpu",)
+
 
 def choose_devices(cluster: Cluster, wanted: str) -> Device:
     """Processes on one machine share out its GPUs. This must run before TensorFlow first computes."""
@@ -39,7 +42,7 @@ def resolver(cluster: Cluster) -> Any:
     return tf.distribute.cluster_resolver.SimpleClusterResolver(
         tf.train.ClusterSpec(cluster.addresses()),
         task_type=cluster.me.role,
-        task_id=cluster.index,
+        task_id=cluster.task,
         num_accelerators={"GPU": len(tf.config.get_visible_devices("GPU"))},
         rpc_layer="grpc",
     )
@@ -113,24 +116,28 @@ class Steps:
     def __init__(self, model: "Classifier", optimizer: Any, device: Device, replicas: int) -> None:
         tf = frameworks.tensorflow()
         self.model, self.optimizer, self.replicas = model, optimizer, replicas
-        # On a CPU, XLA runs convolutions 15 times slower than TensorFlow's own kernels. On a GPU it cannot
-        # compile the exchange of gradients, so with several replicas it compiles all that comes before.
+        # XLA compiles what a replica does alone. All that replicas exchange happens outside, in `train`.
         self._gradients, self.score = self._differentiate, model.score
-        if device.kind == "gpu":
+        if device.kind in COMPILED_ON:
             self._gradients, self.score = (
                 tf.function(step, jit_compile=True) for step in (self._gradients, self.score)
             )
 
     def train(self, batch: Batch) -> Any:
-        gradients, totals = self._gradients(batch)
+        gradients, totals, updates = self._gradients(batch)
         self.optimizer.apply(gradients, self.model.trainable_variables)
+        for number, value in updates.items():
+            self.model.non_trainable_variables[number].assign(value)
         return totals
 
-    def _differentiate(self, batch: Batch) -> tuple[Any, Any]:
+    def _differentiate(self, batch: Batch) -> tuple[Any, Any, dict[int, Any]]:
         with frameworks.tensorflow().GradientTape() as tape:
-            loss, totals = self.model.objective(batch)
+            with frameworks.keras().StatelessScope() as scope:
+                loss, totals = self.model.objective(batch)
             loss = self.optimizer.scale_loss(loss / self.replicas)
-        return tape.gradient(loss, self.model.trainable_variables), totals
+        values = map(scope.get_current_value, self.model.non_trainable_variables)
+        updates = {number: value for number, value in enumerate(values) if value is not None}
+        return tape.gradient(loss, self.model.trainable_variables), totals, updates
 
 
 def forward_flops(model: "Classifier", feed: Feed) -> float:

@@ -97,7 +97,7 @@ def build_dag(dag_id: str, config_file: str | Path | None) -> DAG:
     return dag
 
 
-def _params() -> dict[str, Any]:
+def _params() -> Any:
     def optional(kind: str, title: str, description: str = "Leave empty to follow the config.", **schema: Any) -> Param:
         return Param(None, type=["null", kind], title=title, description=description, **schema)
 

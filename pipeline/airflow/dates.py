@@ -18,7 +18,7 @@ def day_of_run(
     if not source_is_dated:
         if run_type == "backfill" or asked:
             raise InputError(
-                "The source has no {date} in it, so it cannot be rewound to an earlier day. Trigger a plain run instead."
+                "The source has no {date} in it, so it cannot be rewound to an earlier day. Trigger a plain run."
             )
         return None
     zone = ZoneInfo(timezone)

@@ -29,7 +29,7 @@ build_dags(Path(__file__).parent)
 # Airflow's own command, made to end with us.
 AIRFLOW = [
     *(sys.executable, "-P", "-c"),
-    "from photomill.pipeline.processes import follow_parent; follow_parent(); from airflow.__main__ import main; main()",
+    "from photomill.pipeline.processes import follow_parent; follow_parent();from airflow.__main__ import main; main()",
 ]
 # `airflow standalone` would add a triggerer, which the DAG does not use, and log servers open to the network.
 SERVICES = (["api-server"], ["scheduler", "--skip-serve-logs"], ["dag-processor"])

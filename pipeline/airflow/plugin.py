@@ -1,6 +1,6 @@
 """Shows a run's report as a tab of that run, to those who may see its DAG."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 from airflow.plugins_manager import AirflowPlugin
 from fastapi import FastAPI
@@ -24,8 +24,8 @@ class _LazyApp(FastAPI):
 
 class ReportPlugin(AirflowPlugin):
     name = "photomill"
-    fastapi_apps: ClassVar = [{"app": _LazyApp(openapi_url=None), "url_prefix": PREFIX, "name": "Photomill reports"}]
-    external_views: ClassVar = [
+    fastapi_apps = [{"app": _LazyApp(openapi_url=None), "url_prefix": PREFIX, "name": "Photomill reports"}]
+    external_views = [
         {
             "name": "Report",
             # Relative, so that it also works where Airflow is served below a path.

@@ -20,8 +20,8 @@ import tensorflow as tf
 sys.modules.update(dict.fromkeys(["photomill", "keras", "tf_keras", "tensorflow_transform"]))
 model = tf.saved_model.load(sys.argv[1])
 answer = model.signatures["serving_default"](image_bytes=tf.stack([tf.io.read_file(name) for name in sys.argv[2:]]))
-print(json.dumps([list(model.signatures), {name: (value.dtype.name, list(value.shape)) for name, value in answer.items()},
-                  [label.decode() for label in answer["label"].numpy()]]))
+shapes = {name: (value.dtype.name, list(value.shape)) for name, value in answer.items()}
+print(json.dumps([list(model.signatures), shapes, [label.decode() for label in answer["label"].numpy()]]))
 """
 
 

@@ -102,7 +102,7 @@ def test_a_day_with_nothing_new_says_so(source, tiny, history):
 
 def test_late_deleted_and_relabelled_photos_are_picked_up(source, tiny, history, tmp_path):
     first = shutil.copytree(storage.parent(source), tmp_path / "in") / DAYS[0]
-    (first / "red/late.jpg").write_bytes(scene(1, colour="red"))
+    (first / "red/late.jpg").write_bytes(scene(12345, colour="red"))
     (first / "red/0-0.jpg").unlink()
     (first / "red/0-1.jpg").rename(first / "green/moved.jpg")
     result = chain.run(f"{tmp_path}/in/{{date}}", history, *tiny, until="train")

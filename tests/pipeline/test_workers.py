@@ -20,7 +20,11 @@ TWO_TENSORFLOW_DEVICES = """
 from photomill.components import frameworks
 from photomill.pipeline.cli import main
 config = frameworks.tensorflow().config
-config.set_logical_device_configuration(config.list_physical_devices("CPU")[0], [config.LogicalDeviceConfiguration()] * 2)
+(cpu,) = config.list_physical_devices("CPU")
+config.set_logical_device_configuration(cpu, [config.LogicalDeviceConfiguration()] * 2)
+# Take the path of several GPUs, where XLA compiles each replica's gradients.
+from photomill.components.train import tf_engine
+tf_engine.COMPILED_ON = ("cpu",)
 main()
 """
 

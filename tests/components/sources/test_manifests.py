@@ -23,7 +23,8 @@ def parse(text, name="m.csv"):
         "a/1.jpg,rose\nb/2 x.jpg,tulip",
         "rose,a/1.jpg\ntulip,b/2 x.jpg\n",
         "path\tlabel\na/1.jpg\trose\nb/2 x.jpg\ttulip\n",
-        "\ufeffsep=;\r\nMy photos, 2026;;\r\n;;\r\nLABEL;Notes;File Name\r\nrose ;x, y;a/1.jpg\r\n;;\r\ntulip;;b\\2 x.jpg\r\n",
+        "\ufeffsep=;\r\nMy photos, 2026;;\r\n;;\r\nLABEL;Notes;File Name\r\n"
+        "rose ;x, y;a/1.jpg\r\n;;\r\ntulip;;b\\2 x.jpg\r\n",
         "Photos 01/2026\n\nBild,Sorte\na/1.jpg,rose\nb/2 x.jpg,tulip\n",
         ',image_path,class\r0,"a/1.jpg", "rose"\r1,b/2 x.jpg,tulip\r',
         "path,label\na/1.jpg,rose\npath,label\nb/2 x.jpg,tulip\n",

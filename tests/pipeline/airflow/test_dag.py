@@ -21,8 +21,9 @@ PARSE = """
 import json, sys
 from photomill.pipeline.airflow.dag import build_dags
 dags = build_dags(sys.argv[1])
-print(json.dumps([[dag.dag_id for dag in dags], [task.task_id for task in dags[0].topological_sort()],
-                  dags[0].get_task("train").max_active_tis_per_dag, sorted({"tensorflow", "apache_beam", "keras"} & set(sys.modules))]))
+heavy = sorted({"tensorflow", "apache_beam", "keras"} & set(sys.modules))
+steps = [task.task_id for task in dags[0].topological_sort()]
+print(json.dumps([[dag.dag_id for dag in dags], steps, dags[0].get_task("train").max_active_tis_per_dag, heavy]))
 """
 
 

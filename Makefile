@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: install demo test lint check-backbones constraints
+
+install: $(INSTALLED)
+
+$(INSTALLED): setup.py constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+		--constraint constraints.txt --editable '.[airflow,jax,dev]'
+	touch $@
+
+demo: install
+	$(BIN)/photomill demo
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	PYRIGHT_PYTHON_IGNORE_WARNINGS=1 $(BIN)/pyright
+
+test: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 10
+
+# PyTorch gets an environment of its own, since nothing else needs it.
+check-backbones: install
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-torch
+	$(BIN)/uv pip install --quiet --python .venv-torch/bin/python torch timm transformers
+	.venv-torch/bin/python benchmarks/check_backbones.py reference build/reference
+	$(BIN)/python benchmarks/check_backbones.py compare build/reference
+
+constraints: install
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --no-header --no-annotate \
+		--extra airflow --extra jax --extra s3 --extra dev setup.py --output-file constraints.txt
