@@ -26,8 +26,8 @@ def pipeline(settings: BeamSettings, local_workers: int = 1) -> Iterator[Any]:
         from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
 
         runner = FnApiRunner()
-        if local_workers > 1:
-            flags = ["--direct_running_mode=multi_threading", f"--direct_num_workers={local_workers}", *flags]
+        # Its in-memory workers run in parallel threads. Its other modes open ports on every interface.
+        flags = [f"--direct_num_workers={local_workers}", *flags]
         logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
     try:
         job = beam.Pipeline(runner, PipelineOptions(flags))

@@ -10,7 +10,7 @@ from .embeddings import Embeddings
 from .errors import InputError
 from .models.trained import TrainedModel, pack_ids, unpack_ids
 
-MISTAKES_SHOWN = 24
+MISTAKES_SHOWN = 20
 
 
 class EvaluateReport(NamedTuple):

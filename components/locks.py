@@ -66,7 +66,7 @@ def _lease(location: str, shared: bool) -> Iterator[None]:
         return any([is_live(other) for other in rivals])  # noqa: C419 - every rival's clock must start
 
     while True:
-        storage.write(ticket, b"0")
+        storage.write(ticket, uuid.uuid4().bytes)
         if not has_rivals():
             break
         storage.remove(ticket)

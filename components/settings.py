@@ -1,7 +1,7 @@
 """The settings of each step. `docs/settings.md` is made from the descriptions here."""
 
 import re
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -19,10 +19,6 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, defer_build=True
     )
-
-    if TYPE_CHECKING:
-
-        def __hash__(self) -> int: ...
 
 
 class SourceSettings(Settings):
@@ -132,7 +128,7 @@ class TrainSettings(Settings):
     mode: Literal["frozen", "fine_tune", "scratch"] = "frozen"
     """Fit only the head, adapt the pretrained backbone too, or start from random weights."""
     epochs: Count | None = None
-    """Most passes over the training photos. Default: 100 frozen, 10 to fine-tune, 50 from scratch."""
+    """Most passes over the training photos. Default: 100 frozen (per L2 penalty), 10 to fine-tune, 50 from scratch."""
     max_steps: Count | None = None
     """Most optimiser steps."""
     patience: Count | None = None

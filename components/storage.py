@@ -81,7 +81,12 @@ def open_store(location: str) -> tuple[Any, str]:
 def _file_system(root: str) -> Any:
     os.environ.setdefault("GCSFS_NO_TELEMETRY", "1")
     # Other processes write here too, so a cached listing would be wrong.
-    options = {} if root == "file://" else {"use_listings_cache": False}
+    options: dict[str, Any] = {} if root == "file://" else {"use_listings_cache": False}
+    if protocol(root) in ("gs", "gcs") and "STORAGE_EMULATOR_HOST" in os.environ:
+        # An emulator must not be sent real credentials, nor start a search for them.
+        options["token"] = "anon"
+        os.environ.setdefault("NO_GCE_CHECK", "true")
+        os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
     try:
         return fsspec.url_to_fs(root, **options)[0]
     except (ImportError, ValueError) as error:

@@ -83,14 +83,15 @@ def _supervise(run: Run, output: str, place: cluster.Place | None) -> Any:
     arguments = ["train", "--config", config_file, "--run-id", run.record.id]
     for attempt in range(settings.retries + 1):
         launch = f"{place.job}-{attempt}" if place else uuid.uuid4().hex[:12]
+        error_file = f"{output}/launches/{launch}/error"
         if place:
+            storage.remove(error_file)
             code = launchers.run_here(arguments, [{LAUNCH: launch}])
         else:
             roles = cluster.roles(settings.workers, settings.parameter_servers)
             code = launchers.run_group(run.config, arguments, roles, {LAUNCH: launch})
         if code == 0:
             return None if place and place.rank else storage.read_json(f"{output}/report.json")
-        error_file = f"{output}/launches/{launch}/error"
         cause = (
             storage.read(error_file).decode() if storage.exists(error_file) else f"A worker ended with status {code}."
         )

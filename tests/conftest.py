@@ -9,9 +9,7 @@ from tests.pictures import write_classes
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
-# No test may look for cloud credentials, or take a developer's cluster for its own.
-os.environ |= {"NO_GCE_CHECK": "true", "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false", "GCSFS_TOKEN": "anon"}
-os.environ |= {"FSSPEC_GCS": '{"token": "anon", "project": "test"}', "AWS_EC2_METADATA_DISABLED": "true"}
+# No test may take a developer's cluster for its own.
 for name in ("TF_CONFIG", "KERAS_BACKEND", "SLURM_PROCID"):
     os.environ.pop(name, None)
 

@@ -22,8 +22,6 @@ from .worker import convert_batch
 
 BATCH_PHOTOS = 1000
 BATCH_BYTES = 64 * 2**20
-# Threads stop scaling at the GIL, but each worker process first spends seconds importing Beam.
-MOST_THREADS, PHOTOS_WORTH_PROCESSES = 4, 20_000
 
 
 class ConvertReport(NamedTuple):
@@ -82,8 +80,6 @@ def _run(work: "partial[None]", files: list[tuple[str, Entry]], pending: RecordS
     remote = not storage.is_local(files[0][1].pack or files[0][1].source) or not storage.is_local(pending.location)
     workers = cores() * (2 if remote else 1)
     batches = list(_batches(files, min(BATCH_PHOTOS, max(100, -(-len(files) // workers)))))
-    if beam.is_local and cores() > MOST_THREADS and len(files) > PHOTOS_WORTH_PROCESSES:
-        beam = beam.model_copy(update={"options": ("--direct_running_mode=multi_processing", *beam.options)})
     per_batch = len(files) / len(batches)
     with beam_jobs.polled_progress(
         "Converting photos", len(files), lambda: round(len(tables_in(f"{pending.location}/files")) * per_batch)

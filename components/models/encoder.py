@@ -19,6 +19,9 @@ class Encoder(Settings):
     def key(self) -> str:
         return digest(self.backbone, self.weights_identity, self.picture)
 
+    def __hash__(self) -> int:
+        return hash(self.key)
+
     def build(self) -> Any:
         """The backbone as a Keras model, for inference."""
         keras = frameworks.keras()

@@ -25,6 +25,9 @@ class Geometry(Settings):
     """Side of the square that the photo is resized to. The model sees its centre."""
     resize: Literal["stretch", "crop", "pad"]
 
+    def __hash__(self) -> int:
+        return hash((self.size, self.canvas, self.resize))
+
     @classmethod
     def of(cls, image: ImageSettings, model: ModelSettings) -> "Geometry":
         size = image.size or describe(model.backbone).size

@@ -98,4 +98,6 @@ class Classifier(keras.Model):
 
 
 def summarize(totals: np.ndarray, prefix: str = "") -> dict[str, float]:
-    return {f"{prefix}loss": float(totals[2:].min() / totals[0]), f"{prefix}accuracy": float(totals[1] / totals[0])}
+    # Below the floor, differences are rounding: a faultless split can even come out negative.
+    loss = max(1e-5, float(totals[2:].min() / totals[0]))
+    return {f"{prefix}loss": loss, f"{prefix}accuracy": float(totals[1] / totals[0])}

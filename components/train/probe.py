@@ -42,10 +42,13 @@ def fit_probe(train: Labelled, held_out: Labelled, offsets: np.ndarray, epochs: 
         fits.append((loss, probe))
         if len(fits) > 2 and min(loss for loss, _ in fits[-2:]) > fits[-3][0]:
             break
-    best = min(fits, key=lambda fit: fit[0])[1]
+    chosen = min(range(len(fits)), key=lambda number: fits[number][0])
+    best, path = fits[chosen][1], [row for _, probe in fits for row in probe.history]
     kernel, bias = best.head[0]
     return best._replace(
         head=[(kernel / scale, bias - mean / scale @ kernel)],
+        epoch=sum(len(probe.history) for _, probe in fits[:chosen]) + best.epoch,
+        history=[row | {"epoch": epoch} for epoch, row in enumerate(path, 1)],
         tried=[{"l2": probe.l2, "eval_loss": loss} for loss, probe in fits],
     )
 

@@ -5,7 +5,7 @@ import numpy as np
 from ..models.trained import log_softmax
 from .calibration import fit_temperature
 
-SHOWN = 24
+SHOWN = 20
 ROWS_AT_ONCE = 8192
 
 

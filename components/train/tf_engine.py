@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -117,11 +118,10 @@ class Steps:
         tf = frameworks.tensorflow()
         self.model, self.optimizer, self.replicas = model, optimizer, replicas
         # XLA compiles what a replica does alone. All that replicas exchange happens outside, in `train`.
-        self._gradients, self.score = self._differentiate, model.score
-        if device.kind in COMPILED_ON:
-            self._gradients, self.score = (
-                tf.function(step, jit_compile=True) for step in (self._gradients, self.score)
-            )
+        compiled = partial(tf.function, jit_compile=True) if device.kind in COMPILED_ON else lambda step: step
+        self._gradients = compiled(self._differentiate)
+        # With several replicas, TensorFlow would put each one's compiled scoring on the first device.
+        self.score = compiled(model.score) if replicas == 1 else model.score
 
     def train(self, batch: Batch) -> Any:
         gradients, totals, updates = self._gradients(batch)

@@ -21,6 +21,7 @@ from .tasks import run_step
 SUFFIX = ".photomill.yaml"
 # Trigger form fields that override a setting. None is free text, so the right to trigger is no right to run code.
 OVERRIDES = {"backbone": "model.backbone", "mode": "train.mode", "epochs": "train.epochs", "workers": "train.workers"}
+AS_CONFIGURED = "as configured"
 DOCS = """### Photomill
 
 Trains a classifier on the labelled photos in `{images}`, checks it, and publishes it to `{serving}` if the gate passes.
@@ -105,8 +106,10 @@ def _params() -> Any:
         "date": optional(
             "string", "Photos up to", "For manual runs. Leave empty to follow the logical date.", format="date"
         ),
-        "backbone": optional("string", "Backbone", enum=[None, *BACKBONES]),
-        "mode": optional("string", "Training mode", enum=[None, "frozen", "fine_tune", "scratch"]),
+        "backbone": Param(AS_CONFIGURED, type="string", title="Backbone", enum=[AS_CONFIGURED, *BACKBONES]),
+        "mode": Param(
+            AS_CONFIGURED, type="string", title="Mode", enum=[AS_CONFIGURED, "frozen", "fine_tune", "scratch"]
+        ),
         "epochs": optional("integer", "Epochs", minimum=1),
         "workers": optional("integer", "Workers", minimum=1, maximum=64),
     }
@@ -121,5 +124,9 @@ def _run_arguments(context: Any, config: Config) -> list[str]:
     return [
         f"--run-id={run.dag_id}-{run.run_id}",
         *([f"--date={day}"] if day else []),
-        *(f"--set={key}={params[name]}" for name, key in OVERRIDES.items() if params[name] is not None),
+        *(
+            f"--set={key}={params[name]}"
+            for name, key in OVERRIDES.items()
+            if params[name] not in (None, AS_CONFIGURED)
+        ),
     ]

@@ -1,24 +1,36 @@
 import hashlib
 import os
 import shutil
+import threading
 
+import psutil
 import pytest
 
 from photomill.components import storage
+from photomill.components.beam_jobs import for_each_batch
 from photomill.components.errors import InputError
+from photomill.components.settings import BeamSettings
 from tests import chain
 from tests.pictures import scene, write_classes
+
+BOTH, SEEN = threading.Barrier(2, timeout=60), []
+
+
+def listening():
+    return {link.laddr for link in psutil.Process().net_connections() if link.status == "LISTEN"}
+
+
+def meet(batch):
+    BOTH.wait()
+    SEEN.append(listening())
 
 
 def statuses(result):
     return {storage.name(row["source"]): (row["status"], row["reason"]) for row in chain.index(result)}
 
 
-@pytest.mark.parametrize("mode", ["multi_threading", "multi_processing"])
-def test_records_hold_the_files_own_bytes(photos, tmp_path, mode):
-    result = chain.run(
-        photos, tmp_path, "beam.runner=DirectRunner", f"beam.options=--direct_running_mode={mode}", until="convert"
-    )
+def test_records_hold_the_files_own_bytes(photos, tmp_path):
+    result = chain.run(photos, tmp_path, "beam.runner=DirectRunner", until="convert")
     files = [(file.parent.name, file.read_bytes()) for file in photos.glob("*/*")]
     shards = [str(shard) for shard in tmp_path.glob("records/*/shards/*.tfrecord")]
     assert len(shards) > 1
@@ -26,6 +38,12 @@ def test_records_hold_the_files_own_bytes(photos, tmp_path, mode):
         (hashlib.sha256(data).hexdigest(), label, data) for label, data in files
     )
     assert result["images"] == {"accepted": 180, "rejected": 0, "new": 180}
+
+
+def test_batches_run_together_and_open_no_port(tmp_path):
+    before = listening()
+    for_each_batch(meet, [0, 1], str(tmp_path), BeamSettings(), 2)
+    assert [before, before] == SEEN
 
 
 def test_each_unused_file_is_listed_with_its_reason(tmp_path):

@@ -90,7 +90,7 @@ def test_workers_share_out_the_embedding(photos, workdir, tiny, finished):
     )
     shares = [int(number) for number in re.findall(r"\d embedded (\d+) photos", log)]
     assert len(shares) == 2
-    assert sum(shares) == len(chain.embedded_ids(workdir)) == result["embedded"] == 180
+    assert sum(shares) == len(chain.embedded_ids(workdir)) == 180
     assert result["accuracy"] == finished[1]["accuracy"]
 
 

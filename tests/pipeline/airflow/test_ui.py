@@ -1,7 +1,6 @@
 """`photomill airflow`, used through a real browser."""
 
 import json
-import os
 import re
 import signal
 import stat
@@ -65,8 +64,11 @@ def test_log_in_trigger_backfill_and_read_the_report(server, page, tmp_path):
     page.goto(f"{url}/dags/photomill")
     page.get_by_test_id("trigger-dag-button").click()
     page.get_by_role("dialog").get_by_text("Backfill", exact=True).click()
-    for field, day in enumerate(["2026/03/01", "2026/03/03"]):
-        page.locator("input[placeholder='YYYY/MM/DD']:visible").nth(field).fill(day)
+    for day in ("2026/03/01", "2026/03/03"):
+        page.get_by_role("dialog").get_by_text("Select date and time").first.click()
+        page.locator("input[placeholder='YYYY/MM/DD']:visible").fill(day)
+        page.get_by_text("Date Range").click()
+        expect(page.locator("input[placeholder='YYYY/MM/DD']:visible")).to_have_count(0, timeout=60_000)
     expect(page.get_by_text("3 runs will be triggered")).to_be_visible(timeout=60_000)
     page.get_by_role("button", name="Run Backfill").click()
     backfills = [run for run in chain.wait_for(lambda: runs(5), 800, 3) if run["run_type"] == "backfill"]
@@ -86,10 +88,6 @@ def test_log_in_trigger_backfill_and_read_the_report(server, page, tmp_path):
     report = page.frame_locator("iframe")
     expect(report.locator("h1")).to_contain_text("has newer photos", timeout=60_000)
     expect(report.get_by_text("Class mix")).to_be_attached()
-    if screenshot := os.environ.get("PHOTOMILL_SCREENSHOT"):
-        page.goto(f"{url}/dags/photomill/runs/{quote(scheduled['dag_run_id'], safe='')}/plugin/photomill-report")
-        report.locator("h1").wait_for()
-        page.screenshot(path=screenshot)
 
     page.context.clear_cookies()
     assert page.request.get(f"{url}/photomill/report/photomill/{run_id}").status == 401
