@@ -9,6 +9,7 @@ from . import picture
 from .picture import Geometry
 
 Tensor = Any
+FRACTION_BITS = 22
 WEBP_ANIMATION, WEBP_ALPHA = 0x02, 0x10
 
 
@@ -147,7 +148,7 @@ def _fit(image: Tensor, geometry: Geometry) -> Tensor:
         image = _resize(image, side, side)
     if geometry.size < side:
         image = _centre(image, geometry.size)
-    return tf.ensure_shape(image, (geometry.size, geometry.size, 3))
+    return tf.ensure_shape(tf.cast(image, tf.float32), (geometry.size, geometry.size, 3))
 
 
 def _centre(image: Tensor, side: Tensor) -> Tensor:
@@ -156,7 +157,33 @@ def _centre(image: Tensor, side: Tensor) -> Tensor:
 
 
 def _resize(image: Tensor, height: Tensor, width: Tensor) -> Tensor:
-    """Pillow resizes the width, rounds, then the height. Doing the same gives the pixels that training saw."""
-    for shape in ([tf.shape(image)[0], width], [height, width]):
-        image = tf.floor(tf.image.resize(image, shape, antialias=True) + 0.5)
+    """Pillow's bilinear resize, bit for bit: the height, then the width, in fixed point.
+
+    `tf.image.resize` rounds ties differently, and one grey level is enough to move a small network's logits by 3%.
+    """
+    for length in (height, width):
+        image = tf.transpose(_resize_rows(image, length), [1, 0, 2])
     return image
+
+
+def _resize_rows(image: Tensor, length: Tensor) -> Tensor:
+    rows, columns = tf.unstack(tf.shape(image, tf.int64)[:2])
+    length = tf.cast(length, tf.int64)
+    scale = tf.cast(rows, tf.float64) / tf.cast(length, tf.float64)
+    reach = tf.maximum(scale, 1)
+    centres = (tf.cast(tf.range(length), tf.float64)[:, None] + 0.5) * scale
+    taps = tf.floor(centres - reach + 0.5) + tf.range(2 * tf.math.ceil(reach) + 1)
+    weights = tf.nn.relu(1 - tf.abs((taps - centres + 0.5) * (1 / reach)))
+    taps = tf.cast(taps, tf.int64)
+    weights *= tf.cast((taps >= 0) & (taps < rows), tf.float64)
+    weights = tf.cast(weights / tf.reduce_sum(weights, 1, keepdims=True) * 2**FRACTION_BITS + 0.5, tf.int32)
+
+    used = tf.where(weights > 0)
+    total = tf.raw_ops.SparseTensorDenseMatMul(
+        a_indices=tf.stack([used[:, 0], tf.gather_nd(taps, used)], 1),
+        a_values=tf.gather_nd(weights, used),
+        a_shape=tf.stack([length, rows]),
+        b=tf.cast(tf.reshape(image, tf.stack([rows, -1])), tf.int32),
+    )
+    levels = tf.cast(tf.bitwise.right_shift(total + 2 ** (FRACTION_BITS - 1), FRACTION_BITS), tf.uint8)
+    return tf.reshape(levels, tf.stack([length, columns, 3]))

@@ -30,4 +30,6 @@ def centre(pixels: Any, side: int) -> Any:
 
 
 def _resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
-    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR))
+    # One axis at a time, because Pillow rounds in between and would choose the order by itself.
+    image = Image.fromarray(pixels).resize((pixels.shape[1], height), Image.Resampling.BILINEAR)
+    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))

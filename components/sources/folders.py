@@ -65,9 +65,9 @@ def _wrapper(folders: set[Folders], classes: set[Folders] | None = None) -> Fold
     """The folders that all photos lie below, such as an archive's top folder. The class level is never one."""
     nested = [folder for folder in folders if folder]
     common = tuple(level[0] for level in takewhile(lambda level: len(set(level)) == 1, zip(*nested, strict=False)))
-    if all(folder == common for folder in nested):
-        return common[:-1]
-    return () if classes and common[:1] in classes else common
+    if classes and common[:1] in classes:
+        return ()
+    return common[:-1] if all(folder == common for folder in nested) else common
 
 
 def _split_level(folders: set[Folders], source: str) -> int | None:

@@ -29,5 +29,5 @@ def test_it_analyses_train_alone_and_its_graph_matches_training(tmp_path, standa
     output = frameworks.tensorflow_transform().TFTransformOutput(str(next(tmp_path.glob("work/steps/transform/*"))))
     features = output.transform_raw_features({"image_bytes": tf.constant([scene(0)]), "label": tf.constant(["red"])})
     expected = standardize(np.float32(on_canvas(scene(0), picture.geometry)[None]), picture.mean, picture.std, np)
-    assert np.abs(features["image"].numpy() - expected).mean() < 0.005
+    assert np.abs(features["image"].numpy() - expected).max() < 1e-4
     assert features["label_id"].numpy().tolist() == [1]

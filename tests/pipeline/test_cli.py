@@ -92,3 +92,9 @@ def test_predict(finished, photos, tmp_path):
     (tmp_path / "labels.csv").write_text("a.jpg,red\n")
     refusal = chain.cli("predict", photos, "--workdir", finished[0], "--csv", tmp_path / "labels.csv", code=2).stderr
     assert "does not hold predictions" in refusal
+
+
+def test_the_demo(tmp_path):
+    result = json.loads(chain.cli("demo", "--json", cwd=tmp_path).stdout)
+    assert (result["published"], result["date"], len(result["classes"])) == (True, "2026-01-05", 10)
+    assert chain.served_accuracy(result) == result["accuracy"] > 0.93

@@ -146,13 +146,11 @@ def test_malformed_exif_fails_nothing_and_both_sides_agree(damage, length):
 
 
 @pytest.mark.parametrize("resize", ["stretch", "crop", "pad"])
-@pytest.mark.parametrize("size", [(500, 333), (61, 240), (20, 20), (1400, 1001)])
+@pytest.mark.parametrize("size", [(500, 333), (61, 240), (20, 20), (56, 28), (224, 448), (1, 700), (1400, 1001)])
 def test_a_plain_jpeg_is_stored_untouched_and_served_as_trained(resize, size):
     data, geometry = scene(1, size), Geometry(size=96, canvas=112, resize=resize)
     assert inspect(data, geometry.decoded_side).image == data
-    difference = np.abs(served(data, geometry) - trained(data, geometry))
-    assert difference.max() <= 1
-    assert difference.mean() < (0.02 if min(size) > 112 else 0.15)
+    assert (served(data, geometry) == trained(data, geometry)).all()
 
 
 def test_padding_keeps_proportions():
