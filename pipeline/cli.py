@@ -226,6 +226,7 @@ def clean(
 def main() -> None:
     # At the default, a third of the time to import TensorFlow and Beam goes to collections that find nothing.
     gc.set_threshold(200_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     follow_parent()
     exit_on_sigterm()
     log = logging.getLogger("photomill")

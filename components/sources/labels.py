@@ -34,8 +34,10 @@ def unify_labels(entries: list[Entry], known: Sequence[str], case_sensitive: boo
 
 
 def _tidy(label: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", label).split())
+    words = unicodedata.normalize("NFC", label).split()
+    return " ".join(words).replace("\0", "").strip("\u200b\ufeff ") or repr(label)
 
 
 def _key(label: str, case_sensitive: bool) -> str:
-    return _tidy(label) if case_sensitive else _tidy(label).casefold()
+    text = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", _tidy(label))))
+    return text if case_sensitive else text.casefold()

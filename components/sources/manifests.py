@@ -123,8 +123,8 @@ def _without_header(line: Line) -> Row:
     split = ""
     if before and (split_named(before[0]) or before[0].lower() == "unassigned"):
         split = before.pop(0)
-    elif len(after) == 2 and split_named(after[1]):
-        split = after.pop()
+    elif len(before + after) == 2 and split_named((before + after)[1]):
+        split = (after or before).pop()
     labels = before + after
     if len(labels) > 1:
         raise _BadManifest(
