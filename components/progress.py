@@ -8,11 +8,23 @@ from contextlib import contextmanager
 
 log = logging.getLogger("photomill")
 LOG_SECONDS = 15
+# Off in all members of a group but the chief, since they share one terminal.
+shows_bars = True
+
+
+class StandardError(logging.Handler):
+    """Looks `sys.stderr` up each time, because a bar replaces it in order to print lines above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        sys.stderr.write(f"{self.format(record)}\n")
 
 
 @contextmanager
 def bar(description: str, total: int) -> Iterator[Callable[[int], None]]:
     """Yields a function to call with the amount done so far."""
+    if not shows_bars:
+        yield lambda done: None
+        return
     if sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
         from rich.console import Console
         from rich.progress import MofNCompleteColumn, Progress

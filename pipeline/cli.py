@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from ..components.errors import InputError, PhotomillError
+from ..components.progress import StandardError, count, log
 from .processes import exit_on_sigterm, follow_parent
 from .step_names import PURPOSES
 
@@ -213,7 +214,6 @@ def clean(
     overrides: Overrides = None,
 ) -> None:
     """Free the storage that only old runs and versions use."""
-    from ..components.progress import count
     from . import cleaning, manage
 
     settings = _config(config, overrides, workdir=workdir)
@@ -229,8 +229,7 @@ def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     follow_parent()
     exit_on_sigterm()
-    log = logging.getLogger("photomill")
-    log.addHandler(logging.StreamHandler())
+    log.addHandler(StandardError())
     log.setLevel(logging.INFO)
     log.propagate = False
     code: Any = 0

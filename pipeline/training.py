@@ -5,7 +5,7 @@ import sys
 import uuid
 from typing import Any
 
-from ..components import cluster, storage
+from ..components import cluster, progress, storage
 from ..components.devices import choose_backend
 from ..components.digests import digest
 from ..components.errors import InputError, PhotomillError
@@ -66,6 +66,7 @@ def be_member(run: Run) -> None:
         sys.modules["tensorflow"] = None  # pyright: ignore[reportArgumentType]
     output = run.output("train", key(run))
     folder, place = f"{output}/launches/{os.environ[LAUNCH]}", cluster.find_place(run.config.train)
+    progress.shows_bars = not (place and place.rank)
     try:
         with cluster.join(place, folder) as group:
             if report := _train(run, output, group):

@@ -45,8 +45,10 @@ def publish(
             return Verdict(
                 outcome, served.number, [Check(True, f"This model is already served, as version {served.number}.")]
             )
-        if served and (ours.data_day, ours.listed_at) < served.not_before:
-            newest = served.not_before[0]
+        newest, listed_at = served.not_before if served else ("", "")
+        # A source without days has only its listings to go by.
+        newest = newest if ours.data_day else ""
+        if served and (ours.data_day, ours.listed_at) < (newest, listed_at):
             age = f"photos up to {newest}" if newest > ours.data_day else "a later listing of the photos"
             return Verdict("superseded", served.number, [Check(False, f"A model trained on {age} has been published.")])
 

@@ -34,7 +34,7 @@ class Version(NamedTuple):
     by: str = ""
     at: str = ""
     not_before: tuple[str, str] = ("", "")
-    """The newest data that has ever been served. It survives a rollback, so that a backfill cannot undo one."""
+    """The day and listing that a successor must not be older than. A rollback keeps it, so no backfill undoes one."""
 
 
 class Serving(NamedTuple):
@@ -74,12 +74,15 @@ class Serving(NamedTuple):
             if not self._is_complete(number) and storage.exists(f"{self.folder(number)}/{RECORD}"):
                 storage.remove(self.folder(number))
         served = self.served()
+        not_before = (version.data_day, version.listed_at)
+        if served and version.action == "rollback":
+            not_before = served.not_before
         version = version._replace(
             number=max([0, *self._numbered(self.location), *self._numbered(self._removed)]) + 1,
             replaces=served.model if served else "",
             by=_user(),
             at=now(),
-            not_before=max((version.data_day, version.listed_at), served.not_before if served else ("", "")),
+            not_before=not_before,
         )
         # Where folders can be renamed, a version appears whole. Elsewhere it appears with `saved_model.pb`.
         destination = self.folder(version.number)

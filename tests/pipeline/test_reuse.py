@@ -53,3 +53,9 @@ def test_the_seed_decides_the_model(photos, workdir, tiny):
     first = head(1)
     assert (first == head(1)).all()
     assert (first != head(2)).any()
+
+
+def test_another_beam_runner_converts_and_embeds_the_same(photos, tiny, finished, tmp_path):
+    result = chain.run(photos, tmp_path, *tiny, "beam.runner=BundleBasedDirectRunner", until="evaluate")
+    assert (chain.index(result), result["accuracy"]) == (chain.index(finished[1]), finished[1]["accuracy"])
+    assert sorted(chain.embedded_ids(tmp_path)) == sorted(chain.embedded_ids(finished[0]))
