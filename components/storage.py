@@ -134,7 +134,7 @@ def _operation(verb: str) -> Callable[[Callable[Concatenate[str, P], R]], Callab
 @_operation("read")
 def read(location: str, offset: int = 0, length: int | None = None) -> bytes:
     store, path = open_store(location)
-    return store.cat_file(path) if length is None else store.cat_file(path, offset, offset + length)
+    return store.cat_file(path) if length is None else store.cat_file(path, start=offset, end=offset + length)
 
 
 @_operation("write")

@@ -21,17 +21,20 @@ class Inspected(NamedTuple):
     thumbnail: bytes
 
 
-def inspect(data: bytes, decoded_side: int) -> Inspected:
-    """Raises `BadPhoto`. A sound JPEG of moderate size is kept as it is."""
+def inspect(data: bytes, decoded_side: int, exact: bool = False) -> Inspected:
+    """Raises `BadPhoto`. A sound JPEG of moderate size is kept as it is.
+
+    `exact` stores any other photo without loss, so that scoring its record is scoring what a server would see.
+    """
     decoded = passes_through(data)
     if decoded is None:
         decoded = decode(data, decoded_side)
-        data = _encode(decoded)
+        data = _encode(decoded, exact)
     return Inspected(data, decoded.height, decoded.width, _moments(decoded.pixels), _thumbnail(decoded.pixels))
 
 
-def _encode(decoded: Decoded) -> bytes:
-    if decoded.format in LOSSLESS and not is_oversized(decoded.height, decoded.width):
+def _encode(decoded: Decoded, exact: bool) -> bytes:
+    if exact or (decoded.format in LOSSLESS and not is_oversized(decoded.height, decoded.width)):
         buffer = io.BytesIO()
         Image.fromarray(decoded.pixels).save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()

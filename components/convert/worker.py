@@ -37,7 +37,7 @@ def convert_batch(
                 raise NotAPhoto(problem)
             if identity not in known and identity not in fresh:
                 split = buckets.split(identity, entry.group, entry.split)
-                by_split[split].append((identity, entry.label, inspect(data, decoded_side)))
+                by_split[split].append((identity, entry.label, inspect(data, decoded_side, exact=split == "test")))
                 fresh.add(identity)
             checked.append(Checked(key, identity))
         except BadPhoto as error:

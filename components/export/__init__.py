@@ -17,7 +17,7 @@ from ..settings import ExportSettings
 from .saved_model import write_saved_model
 
 CHECKED_PHOTOS = 12
-# Relative error of the logits. A re-encoded record differs from its original by compression noise.
+# Relative error of the logits. A re-encoded record can differ from its original by compression noise.
 TOLERANCE, REENCODED_TOLERANCE = 0.03, 0.35
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from photomill.components import formats, frameworks
 from photomill.components.errors import PhotomillError
@@ -92,3 +93,14 @@ def test_predict_reads_every_format_and_names_what_it_cannot(finished, tmp_path)
         (tmp_path / name).write_bytes(data)
     rows = predict(finished[1]["saved_model"], [str(tmp_path)])
     assert [row.label or row.error for row in rows] == ["red", "green", "blue", "the JPEG is truncated"]
+
+
+def test_the_figures_hold_for_photos_that_conversion_re_encodes(tiny, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    for seed, colour in enumerate(["red", "green"] * 50):
+        (tmp_path / "in" / colour).mkdir(parents=True, exist_ok=True)
+        photo = encode(scene_image(seed, colour=colour), "WEBP" if seed % 3 else "JPEG", exif=exif)
+        (tmp_path / "in" / colour / f"{seed}.jpg").write_bytes(photo)
+    result = chain.run(tmp_path / "in", tmp_path / "work", *tiny, "split.test=30")
+    assert chain.report_of(result, "export")["largest_difference"] < 1e-4

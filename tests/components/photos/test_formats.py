@@ -164,6 +164,7 @@ def test_a_12_megapixel_photo_is_shrunk_and_still_served_alike():
     data = encode(scene_image(2, (4000, 3000)), exif=exif)
     assert Image.open(io.BytesIO(inspect(data, 320).image)).size == (375, 500)
     assert np.abs(served(data, geometry) - trained(data, geometry)).mean() < 0.7
+    assert (served(data, geometry) == on_canvas(inspect(data, 320, exact=True).image, geometry)).all()
 
 
 def _claiming_size(side):
