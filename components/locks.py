@@ -13,6 +13,8 @@ from . import storage
 from .progress import log
 
 LEASE_SECONDS = 60.0
+# Not the shared generator: training seeds that, and rivals who back off alike collide again.
+_chance = random.SystemRandom()
 
 
 def lock(location: str, shared: bool = False) -> contextlib.AbstractContextManager[None]:
@@ -71,9 +73,9 @@ def _lease(location: str, shared: bool) -> Iterator[None]:
             break
         storage.remove(ticket)
         log.info(f"  waiting for another process that holds {location}")
-        time.sleep(random.uniform(0.05, 0.5))
+        time.sleep(_chance.uniform(0.05, 0.5))
         while has_rivals():
-            time.sleep(random.uniform(0.2, 1))
+            time.sleep(_chance.uniform(0.2, 1))
 
     released = threading.Event()
 

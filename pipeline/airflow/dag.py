@@ -35,8 +35,28 @@ Open a run's **Report** tab for its verdict.
 
 def build_dags(folder: str | Path) -> list[DAG]:
     """One DAG per `<dag id>.photomill.yaml` in `folder`, or one on the demo data if there is no such file."""
-    files = sorted(Path(folder).glob(f"*{SUFFIX}"))
-    return [build_dag(file.name.removesuffix(SUFFIX), file) for file in files] or [build_dag("photomill", None)]
+    dags = []
+    for file in sorted(Path(folder).glob(f"*{SUFFIX}")):
+        dag_id = file.name.removesuffix(SUFFIX)
+        try:
+            dags.append(build_dag(dag_id, file))
+        except InputError as error:
+            dags.append(_failing_dag(dag_id, str(error)))
+    return dags or [build_dag("photomill", None)]
+
+
+def _failing_dag(dag_id: str, message: str) -> DAG:
+    """Stands in for a DAG whose config is wrong. An import error would take the other DAGs down with it."""
+
+    def check_config() -> None:
+        raise AirflowFailException(message)
+
+    timetable = CronDataIntervalTimetable("0 0 * * *", "UTC")
+    with DAG(
+        dag_id, description=message, schedule=timetable, start_date=pendulum.datetime(2000, 1, 1), catchup=False
+    ) as dag:
+        task(check_config)()
+    return dag
 
 
 def build_dag(dag_id: str, config_file: str | Path | None) -> DAG:

@@ -17,7 +17,8 @@ import yaml
 
 from ...components.errors import InputError, PhotomillError
 from ...components.progress import log
-from ..config import Config
+from ..config import DEMO_SOURCE, Config
+from ..demo import DAYS, FIRST_DAY
 from ..processes import child
 
 DAG_FILE = """from pathlib import Path
@@ -64,7 +65,10 @@ def serve(config: Config, home_folder: str, port: int) -> None:
             while all(service.poll() is None for service in services) and (is_ready or time.monotonic() < deadline):
                 if not is_ready and (is_ready := _has_dag(port, password)):
                     print(f"Airflow is ready at http://127.0.0.1:{port}/dags/photomill")
-                    print(f"Log in as admin with the password {password}\nPress Ctrl-C to stop.", flush=True)
+                    print(f"Log in as admin with the password {password}")
+                    if config.images == DEMO_SOURCE:
+                        print(f"The demo has photos for the {DAYS} days from {FIRST_DAY}; try a backfill of those.")
+                    print("Press Ctrl-C to stop.", flush=True)
                 time.sleep(0.5)
             raise PhotomillError(f"Airflow {'has stopped' if is_ready else 'did not start'}. See {log_file}")
         log.info("Stopping Airflow.")

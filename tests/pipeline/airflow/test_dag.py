@@ -36,6 +36,7 @@ def home(tmp_path_factory, photos, tiny, finished):
     configs = {
         "distributed": settings | {"train.mode": "fine_tune", "train.epochs": 1},
         "mistyped": settings | {"images": "absent"},
+        "wrong": settings | {"train.epoch": 3},
         "slow": settings | {"airflow": {"timeout_minutes": 0.02, "retries": 0}, "images": "list.csv"},
     }
     # Reading this never ends.
@@ -68,7 +69,7 @@ def test_each_config_is_a_dag_and_parsing_is_light(home):
         [sys.executable, "-c", PARSE, home / "dags"], env=environment(home), capture_output=True, check=True
     ).stdout
     steps = ["convert", "split", "transform", "train", "evaluate", "export", "publish"]
-    assert json.loads(output.splitlines()[-1]) == [["distributed", "mistyped", "slow"], steps, 1, []]
+    assert json.loads(output.splitlines()[-1]) == [["distributed", "mistyped", "slow", "wrong"], steps, 1, []]
 
 
 def test_dags_test_trains_on_two_workers_and_publishes(home):
@@ -83,6 +84,10 @@ def test_bad_input_is_not_retried(home):
     assert query(
         home, "select state, try_number from task_instance where dag_id = 'mistyped' and task_id = 'convert'"
     ) == [("failed", 1)]
+
+
+def test_a_wrong_config_fails_its_own_dag_and_says_why(home):
+    assert "Did you mean train.epochs?" in airflow(home, "dags", "test", "wrong", code=1)
 
 
 def test_a_timeout_leaves_no_process(home):
