@@ -44,8 +44,8 @@ def run(
     # Shared with other runs, and exclusive of `photomill clean`.
     with lock(f"{config.workdir}/locks/workdir", shared=True):
         start = time.perf_counter()
-        is_resumed = bool(recorded and recorded.settings == config.model_dump(mode="json"))
-        current = Run(config, recorded) if recorded and is_resumed else _begin(config, day, run_id)
+        is_resumed = bool(recorded and _is_same_request(recorded, config, day))
+        current = Run(config, recorded) if recorded and is_resumed else _begin(config, day, run_id, until)
         if until in STEP_NAMES[3:] and not is_resumed:
             _fetch_weights_early(current)
         if is_follower:
@@ -62,6 +62,11 @@ def run(
     return current.record.result
 
 
+def _is_same_request(recorded: RunRecord, config: Config, day: date | None) -> bool:
+    is_same_day = not (day and recorded.data_day) or recorded.day == str(day)
+    return is_same_day and recorded.settings == config.model_dump(mode="json")
+
+
 def _check_source(config: Config, day: date | None) -> None:
     if not config.images:
         raise InputError("No source of photos was given. Use --images, or `images` in the config file.")
@@ -76,7 +81,7 @@ def _check_source(config: Config, day: date | None) -> None:
         raise InputError(f"{config.images} does not exist.")
 
 
-def _begin(config: Config, day: date | None, run_id: str | None) -> Run:
+def _begin(config: Config, day: date | None, run_id: str | None, until: str) -> Run:
     source, serving, listed_at = config.images or "", serving_of(config), now()
     if source == DEMO_SOURCE:
         from .demo import write_demo_photos
@@ -92,8 +97,10 @@ def _begin(config: Config, day: date | None, run_id: str | None) -> Run:
     notices = list(listing.notices)
     if asked > data_day:
         notices.append(f"There are no photos for {asked}. The newest are from {data_day}.")
+    # A repeat is the same run. One that stops early is not, or it would cut the whole run's record short.
+    name = f"{asked or data_day or 'all'}-{digest(listing_digest, config, until)[:8]}"
     record = RunRecord(
-        id=safe_run_id(run_id or f"{asked or data_day or 'all'}-{digest(listing_digest, config)[:8]}"),
+        id=safe_run_id(run_id or name),
         settings=config.model_dump(mode="json"),
         day=asked,
         data_day=data_day,

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 
+from photomill.pipeline.runs import load_record
 from tests import chain
 from tests.pictures import scene, write_classes
 
@@ -59,3 +60,9 @@ def test_another_beam_runner_converts_and_embeds_the_same(photos, tiny, finished
     result = chain.run(photos, tmp_path, *tiny, "beam.runner=BundleBasedDirectRunner", until="evaluate")
     assert (chain.index(result), result["accuracy"]) == (chain.index(finished[1]), finished[1]["accuracy"])
     assert sorted(chain.embedded_ids(tmp_path)) == sorted(chain.embedded_ids(finished[0]))
+
+
+def test_a_single_step_leaves_the_record_of_a_whole_run_alone(photos, tiny, workdir):
+    whole = chain.run(photos, workdir, *tiny)
+    chain.run(photos, workdir, *tiny, until="convert")
+    assert "export" in load_record(str(workdir), whole["run"]).steps
