@@ -26,7 +26,8 @@ evaluate task ends, provided that this server can read the work directory.</p>""
 def report(dag_id: str, run_id: str) -> HTMLResponse:
     with create_session() as session:
         query = XComModel.get_many(dag_ids=dag_id, run_id=run_id, task_ids="evaluate", key="return_value", limit=1)
-        result = session.scalar(query.with_only_columns(XComModel.value))
+        entry = session.scalar(query)
+        result = entry and entry.value
     location = str(result.get("report")) if isinstance(result, dict) else ""
     # XComs can be edited, so only this run's own report is ever read.
     if location.endswith(run_folder("", f"{dag_id}-{run_id}") + "/report.html") and not location.startswith("http"):
