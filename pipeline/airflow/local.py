@@ -46,6 +46,8 @@ def serve(config: Config, home_folder: str, port: int) -> None:
             probe.bind(("127.0.0.1", port))
         except OSError as error:
             raise InputError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from None
+    # A shell that starts us in the background leaves SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     home = Path(home_folder).resolve()
     password = _prepare(home, config)
     environment, log_file = _environment(home, port), home / "airflow.log"
