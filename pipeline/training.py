@@ -36,11 +36,12 @@ def recipe(run: Run) -> str:
 
 
 def key(run: Run) -> str:
+    ours = recipe(run)
     if _served_start(run) is None:
-        return recipe(run)
+        return ours
     served = run.serving.version(run.record.served_number or 0)
     # With nothing new, the served model is the result already. It must not be trained further on every rerun.
-    return served.training["key"] if served.training["recipe"] == recipe(run) else digest(recipe(run), served.model)
+    return served.training["key"] if served.training["recipe"] == ours else digest(ours, served.model)
 
 
 def _served_start(run: Run) -> str | None:

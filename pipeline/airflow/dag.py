@@ -14,6 +14,7 @@ from ...components.models.catalog import BACKBONES
 from ...components.sources.partitions import is_dated
 from ..config import DEMO_SOURCE, Config, load_config
 from ..demo import DEMO_DEFAULTS
+from ..runs import serving_of
 from ..step_names import PURPOSES, STEP_NAMES
 from .dates import day_of_run
 from .tasks import run_step
@@ -75,7 +76,7 @@ def build_dag(dag_id: str, config_file: str | Path | None) -> DAG:
         if file
         else [f"--set={key}={value}" for key, value in defaults.items()]
     )
-    settings, serving = config.airflow, config.serving_dir or f"{config.workdir}/serving"
+    settings, serving = config.airflow, serving_of(config).location
     published = AssetAlias(f"{dag_id}_published")
 
     def execute(step: str) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from ...components import cluster
+from ...components.errors import InputError
 from ...components.parallel import cores
 from ..config import Config
 from ..processes import child, photomill_command
@@ -30,5 +31,5 @@ def run_here(arguments: Sequence[str], environments: Sequence[Mapping[str, str]]
             codes = [process.poll() for process in processes]
             if any(codes) or None not in codes:
                 # Bad input outranks the failures that it causes in the other members.
-                return 2 if 2 in codes else next(filter(None, codes), 0)
+                return InputError.exit_code if InputError.exit_code in codes else next(filter(None, codes), 0)
             time.sleep(0.1)
