@@ -30,7 +30,9 @@ def reference(folder: Path) -> None:
     for name, (size, repository, revision, _) in BACKBONES.items():
         if repository is None:
             continue
-        image = Image.open(io.BytesIO(scene(0, (400, 300)))).resize((size, size), Image.Resampling.BILINEAR)
+        # Height first, as Photomill resizes. The other order rounds differently, which would hide a small error.
+        image = Image.open(io.BytesIO(scene(0, (400, 300)))).resize((400, size), Image.Resampling.BILINEAR)
+        image = image.resize((size, size), Image.Resampling.BILINEAR)
         try:
             if repository.startswith("timm/"):
                 model = timm.create_model(f"hf_hub:{repository}@{revision}", pretrained=True, num_classes=0)
