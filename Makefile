@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test lint check-backbones constraints
+.PHONY: install demo test test-engines tools lint check-backbones constraints
 
 install: $(INSTALLED)
 
@@ -10,7 +10,7 @@ $(INSTALLED): setup.py constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
-		--constraint constraints.txt --editable '.[airflow,jax,dev]'
+		--constraint constraints.txt --editable '.[airflow,dask,hadoop,jax,kubernetes,postgres,dev]'
 	touch $@
 
 demo: install
@@ -22,7 +22,18 @@ lint: install
 	PYRIGHT_PYTHON_IGNORE_WARNINGS=1 $(BIN)/pyright
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 10
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 10 -m 'not slow'
+
+# Kubernetes's control plane and Docker Compose. The tests that need them are skipped until this has run.
+tools: build/tools
+
+build/tools:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge \
+		kubernetes-server=1.34 kubernetes-client=1.34 etcd docker-compose
+
+# Needs JDK 17, Maven and PostgreSQL.
+test-engines: install tools
+	CI=true $(BIN)/pytest --durations 10 -m slow
 
 # PyTorch gets an environment of its own, since nothing else needs it.
 check-backbones: install
@@ -33,4 +44,4 @@ check-backbones: install
 
 constraints: install
 	$(BIN)/uv pip compile --quiet --python $(BIN)/python --no-header --no-annotate \
-		--extra airflow --extra jax --extra s3 --extra dev setup.py --output-file constraints.txt
+		--all-extras setup.py --output-file constraints.txt

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from itertools import accumulate
 from typing import Any
 
@@ -12,6 +13,9 @@ from . import storage
 from .errors import InputError, PhotomillError
 from .progress import bar
 from .settings import BeamSettings
+
+# A cluster's size is unknown, so work is cut into at least this many batches if each is still worth sending.
+CLUSTER_BATCHES = 64
 
 
 @contextmanager
@@ -29,6 +33,14 @@ def pipeline(settings: BeamSettings, local_workers: int = 1) -> Iterator[Any]:
         # Its in-memory workers run in parallel threads. Its other modes open ports on every interface.
         flags = [f"--direct_num_workers={local_workers}", *flags]
         logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
+    elif runner.lower().removesuffix("runner") == "dask":
+        if not find_spec("distributed"):
+            raise InputError("beam.runner=DaskRunner needs Dask. Install Photomill with its `dask` extra.")
+        # Beam does not know this one by its short name.
+        runner = "apache_beam.runners.dask.dask_runner.DaskRunner"
+        if not any("partition" in flag for flag in flags):
+            # Each element is a whole batch. By default, Dask would give the first 128 to one worker.
+            flags.append("--dask_partition_size=1")
     try:
         job = beam.Pipeline(runner, PipelineOptions(flags))
     except ValueError as error:
@@ -68,6 +80,8 @@ _FAILURE = "worker failed: "
 
 def _run_batch(span: tuple[int, int], work: Callable[[Any], None], plan: str) -> None:
     try:
+        if not storage.exists(plan):
+            raise PhotomillError(f"A Beam worker cannot see {plan}. Choose a workdir that every worker can reach.")
         work(json.loads(storage.read(plan, *span)))
     except PhotomillError as error:
         raise PhotomillError(_FAILURE + str(error)) from error

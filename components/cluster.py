@@ -17,6 +17,8 @@ from .errors import InputError, PhotomillError
 from .settings import TrainSettings
 
 RANK, SIZE, JOB, HOST = "PHOTOMILL_RANK", "PHOTOMILL_SIZE", "PHOTOMILL_JOB", "PHOTOMILL_HOST"
+# Set by a launcher for a container: it shares its memory and GPUs with nobody, and the launcher restarts it.
+CONTAINED = "PHOTOMILL_CONTAINED"
 # Variables for the rank, the number of ranks, and a name that the ranks of one launch share.
 _LAUNCHERS = (
     (RANK, SIZE, (JOB,)),
@@ -102,6 +104,8 @@ class Cluster(NamedTuple):
     @property
     def local_place(self) -> tuple[int, int]:
         """The position among the trainers on this machine, and their number."""
+        if CONTAINED in os.environ:
+            return 0, 1
         here = [member for member in self.trainers if _host(member) == _host(self.me)]
         return (here.index(self.me) if self.me in here else 0), max(1, len(here))
 
@@ -150,10 +154,9 @@ def join(place: Place | None, folder: str) -> Iterator[Cluster]:
 def _meet(place: Place, folder: str) -> tuple[Member, ...]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        storage.write(
-            f"{folder}/address-{place.rank}",
-            f"{os.environ.get(HOST) or socket.gethostname()}:{probe.getsockname()[1]}".encode(),
-        )
+        host = os.environ.get(HOST) or socket.gethostname()
+        address = f"{f'[{host}]' if ':' in host else host}:{probe.getsockname()[1]}"
+        storage.write(f"{folder}/address-{place.rank}", address.encode())
         names, deadline = [f"address-{rank}" for rank in range(len(place.members))], time.monotonic() + START_SECONDS
         while absent := set(names) - set(storage.children(folder)):
             if time.monotonic() > deadline:

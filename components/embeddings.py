@@ -1,6 +1,7 @@
 """Embeds each photo once per encoder. Every run, date and worker shares the results."""
 
 import functools
+import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -27,6 +28,7 @@ from .settings import BeamSettings
 SEGMENT_PHOTOS = 1024
 # A small batch stays in a CPU's cache; an accelerator needs a large one.
 CPU_BATCH, ACCELERATOR_BATCH = 8, 128
+_building = threading.Lock()
 
 
 class Embedded(NamedTuple):
@@ -67,11 +69,16 @@ class Embeddings(NamedTuple):
 
     def _compute(self, encoder: Encoder, examples: list[Example]) -> None:
         folder = self.folder(encoder)
-        segments = chunks([example[:5] for example in examples], SEGMENT_PHOTOS)
+        rows = [example[:5] for example in examples]
         work = partial(_embed_segment, encoder=encoder, records=self.records, folder=folder)
         if not self.beam.is_local:
-            beam_jobs.for_each_batch(work, segments, f"{folder}/{digest(segments)}", self.beam, 1)
+            size, before = min(SEGMENT_PHOTOS, max(64, len(rows) // beam_jobs.CLUSTER_BATCHES)), segment_names(folder)
+            with beam_jobs.polled_progress(
+                "Embedding photos", len(rows), lambda: (len(segment_names(folder)) - len(before)) * size
+            ):
+                beam_jobs.for_each_batch(work, chunks(rows, size), f"{folder}/{digest(rows)}", self.beam, 1)
             return
+        segments = chunks(rows, SEGMENT_PHOTOS)
         with bar("Embedding photos", len(examples)) as show:
             for number, segment in enumerate(segments):
                 work(segment, show=lambda done, before=number * SEGMENT_PHOTOS: show(before + done))
@@ -107,7 +114,9 @@ def _embed_segment(
     folder: str,
     show: Callable[[int], None] | None = None,
 ) -> None:
-    forward, batch_size = _forward(encoder)
+    # A Beam worker calls this from many threads, and the model is built only once.
+    with _building:
+        forward, batch_size = _forward(encoder)
     examples = [Example._make([*fields, b""]) for fields in segment]
     decoder = _decoder(records, encoder.picture.geometry)
     features = []

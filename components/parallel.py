@@ -10,10 +10,18 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 # Enough requests in flight to hide an object store's latency.
 REQUESTS = 64
+_CORES = "PHOTOMILL_CORES"
 
 
 def cores() -> int:
+    if _CORES in os.environ:
+        return int(os.environ[_CORES])
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def thread_limits(cores: int) -> dict[str, str]:
+    """Variables for a process that has only a part of its machine, and would otherwise count all the cores."""
+    return dict.fromkeys((_CORES, "TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS"), str(cores))
 
 
 def map_ahead(

@@ -19,10 +19,14 @@ import fsspec
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random_exponential
 
 from .errors import InputError, PhotomillError
+from .parallel import map_ahead
 
 # Stores where a file can be seen half-written, and where renaming is atomic. Object stores are the opposite.
-_RENAMING_PROTOCOLS = ("file", "hdfs", "webhdfs")
-_VERSION_FIELDS = ("generation", "ETag", "etag", "Content-MD5", "mtime", "LastModified", "Last-Modified", "created")
+_RENAMING_PROTOCOLS = ("file", "hdfs")
+_VERSION_FIELDS = (
+    *("generation", "ETag", "etag", "Content-MD5"),
+    *("mtime", "modification_time", "LastModified", "Last-Modified", "created"),
+)
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -81,12 +85,15 @@ def open_store(location: str) -> tuple[Any, str]:
 def _file_system(root: str) -> Any:
     os.environ.setdefault("GCSFS_NO_TELEMETRY", "1")
     # Other processes write here too, so a cached listing would be wrong.
-    options: dict[str, Any] = {} if root == "file://" else {"use_listings_cache": False}
+    options: dict[str, Any] = {} if protocol(root) in _RENAMING_PROTOCOLS else {"use_listings_cache": False}
     if protocol(root) in ("gs", "gcs") and "STORAGE_EMULATOR_HOST" in os.environ:
         # An emulator must not be sent real credentials, nor start a search for them.
         options["token"] = "anon"
         os.environ.setdefault("NO_GCE_CHECK", "true")
         os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
+    if protocol(root) == "hdfs":
+        hint = "Install Photomill with its `hadoop` extra"
+        fsspec.register_implementation("hdfs", f"{__package__}.hdfs.Hdfs", clobber=True, errtxt=hint)
     try:
         return fsspec.url_to_fs(root, **options)[0]
     except (ImportError, ValueError) as error:
@@ -145,7 +152,7 @@ def write(location: str, data: bytes) -> None:
         store.pipe_file(path, data)
         return
     store.makedirs(parent(path), exist_ok=True)
-    partial = f"{parent(path)}/.{uuid.uuid4().hex}.partial"
+    partial = f"{path.rpartition('/')[0]}/.{uuid.uuid4().hex}.partial"
     try:
         store.pipe_file(partial, data)
         store.mv(partial, path)
@@ -187,9 +194,10 @@ def local_folder(location: str) -> Iterator[str]:
 
 def copy_folder(folder: str, destination: str, without: tuple[str, ...] = ()) -> None:
     """`saved_model.pb` goes last, because readers take it to mean that the rest is there."""
-    paths = [file.location[len(folder) + 1 :] for file in walk(folder)]
-    for path in sorted(set(paths) - set(without), key=lambda path: (name(path) == "saved_model.pb", path)):
-        copy(f"{folder}/{path}", f"{destination}/{path}")
+    paths = {file.location[len(folder) + 1 :] for file in walk(folder)} - set(without)
+    last = {path for path in paths if name(path) == "saved_model.pb"}
+    for group in (paths - last, last):
+        list(map_ahead(lambda path: copy(f"{folder}/{path}", f"{destination}/{path}"), sorted(group), 16))
 
 
 @_operation("copy")

@@ -31,7 +31,11 @@ NOTES = {
 
 
 def row(name: str, field: typing.Any) -> str:
-    default = "" if field.default in (None, ()) else f"`{json.dumps(field.default).strip(chr(34))}`"
+    default = (
+        ""
+        if field.default_factory or field.default in (None, (), "")
+        else f"`{json.dumps(field.default).strip(chr(34))}`"
+    )
     choices = typing.get_args(field.annotation) if typing.get_origin(field.annotation) is typing.Literal else ()
     others = ", ".join(f"`{choice}`" for choice in choices if choice != field.default)
     return f"| `{name}` | {default}{f' (or {others})' if others else ''} | {field.description} |\n"

@@ -49,6 +49,7 @@ def _config(file: str | None, overrides: list[str] | None, **more: Any) -> Any:
 
 
 def _run(config: Any, day: str | None, until: str, run_id: str | None, as_json: bool, resume: bool = False) -> None:
+    from ..components.cluster import CONTAINED
     from . import display, runner
 
     try:
@@ -56,7 +57,8 @@ def _run(config: Any, day: str | None, until: str, run_id: str | None, as_json: 
     except ValueError:
         raise InputError(f"--date takes a date as YYYY-MM-DD, not {day!r}.") from None
     if result := runner.run(config, parsed, until, run_id, resume):
-        display.summary(result, to_stderr=as_json)
+        if CONTAINED not in os.environ:
+            display.summary(result, to_stderr=as_json)
         if as_json:
             print(json.dumps(result))
 

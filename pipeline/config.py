@@ -26,6 +26,7 @@ from ..components.settings import (
     SplitSettings,
     TrainSettings,
 )
+from .launchers.settings import LaunchSettings
 
 DEMO_SOURCE = "demo:digits"
 LOCATIONS = ("images", "workdir", "serving_dir", "model.weights")
@@ -66,6 +67,7 @@ class Config(Settings):
     train: TrainSettings = Field(default_factory=TrainSettings)
     export: ExportSettings = Field(default_factory=ExportSettings)
     gate: GateSettings = Field(default_factory=GateSettings)
+    launch: LaunchSettings = Field(default_factory=LaunchSettings)
     airflow: AirflowSettings = Field(default_factory=AirflowSettings)
 
     @property
@@ -85,7 +87,7 @@ class Config(Settings):
             "train.from_served needs train.mode=fine_tune": train.from_served and train.mode != "fine_tune",
             "train.parameter_servers needs the TensorFlow backend": train.parameter_servers and train.backend == "jax",
             "workdir must not be the source folder itself": self.images == self.workdir,
-        }
+        } | self.launch.faults([self.workdir, *filter(None, [self.serving_dir])])
         if fault := next((text for text, applies in faults.items() if applies), None):
             raise ValueError(fault)
         return self
@@ -199,7 +201,7 @@ def _nearest_key(key: str, known: list[str]) -> str:
 
 
 def _explained(error: Any) -> str:
-    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    key = ".".join(part for part in error["loc"] if isinstance(part, str) and part != "[key]")
     message, choices = error["msg"][0].lower() + error["msg"][1:], []
     if error["type"] == "literal_error":
         choices = error["ctx"]["expected"].split("'")[1::2]

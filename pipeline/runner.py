@@ -32,6 +32,10 @@ def run(
     """
     if until not in STEP_NAMES:
         raise InputError(f"There is no step {until!r}. The steps are {', '.join(STEP_NAMES)}.")
+    if config.launch.remote_steps:
+        from .launching import run_on_engine
+
+        return run_on_engine(config, day, until, run_id, resume, run)
     _check_source(config, day)
     recorded = load_record(config.workdir, run_id) if run_id and resume else None
     if recorded and training.LAUNCH in os.environ:

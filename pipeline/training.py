@@ -8,13 +8,14 @@ from typing import Any
 from ..components import cluster, progress, storage
 from ..components.devices import choose_backend
 from ..components.digests import digest
-from ..components.errors import InputError, PhotomillError
+from ..components.errors import PhotomillError
 from ..components.models.encoder import Encoder
 from ..components.models.weights import weights_identity
 from ..components.progress import log
 from ..components.served import TRAINED_FOLDER, description
 from ..components.user_code import source_digest
-from . import launchers
+from .launchers.local import run_group, run_here
+from .launchers.outcome import error_of, train_with_retries
 from .runs import Run
 
 # Set for a process that was started only to train. It names the launch.
@@ -83,26 +84,22 @@ def _supervise(run: Run, output: str, place: cluster.Place | None) -> Any:
     config_file = f"{run.folder}/config.json"
     storage.write_json(config_file, run.record.settings)
     arguments = ["train", "--config", config_file, "--run-id", run.record.id]
-    for attempt in range(settings.retries + 1):
-        launch = f"{place.job}-{attempt}" if place else uuid.uuid4().hex[:12]
+
+    def attempt(number: int) -> Any:
+        launch = f"{place.job}-{number}" if place else uuid.uuid4().hex[:12]
         error_file = f"{output}/launches/{launch}/error"
         if place:
             storage.remove(error_file)
-            code = launchers.run_here(arguments, [{LAUNCH: launch}])
+            code = run_here(arguments, [{LAUNCH: launch}])
         else:
-            roles = cluster.roles(settings.workers, settings.parameter_servers)
-            code = launchers.run_group(run.config, arguments, roles, {LAUNCH: launch})
+            members = len(cluster.roles(settings.workers, settings.parameter_servers))
+            code = run_group(arguments, members, settings.workers, {LAUNCH: launch})
         if code == 0:
             return None if place and place.rank else storage.read_json(f"{output}/report.json")
-        cause = (
-            storage.read(error_file).decode() if storage.exists(error_file) else f"A worker ended with status {code}."
-        )
-        if code == InputError.exit_code:
-            raise InputError(cause)
-        if attempt == settings.retries:
-            raise PhotomillError(f"Training failed {attempt + 1} times (train.retries={settings.retries}). {cause}")
-        log.warning(f"{cause} Restarting from the last checkpoint.")
-    raise AssertionError("unreachable")
+        cause = storage.read(error_file).decode() if storage.exists(error_file) else ""
+        raise error_of(code, cause or f"A worker ended with status {code}.")
+
+    return train_with_retries(attempt, 0 if cluster.CONTAINED in os.environ else settings.retries)
 
 
 def _train(run: Run, output: str, group: cluster.Cluster) -> Any:

@@ -79,7 +79,8 @@ def file_key(entry: Entry) -> str:
 def _run(work: "partial[None]", files: list[tuple[str, Entry]], pending: RecordStore, beam: BeamSettings) -> None:
     remote = not storage.is_local(files[0][1].pack or files[0][1].source) or not storage.is_local(pending.location)
     workers = cores() * (2 if remote else 1)
-    batches = list(_batches(files, min(BATCH_PHOTOS, max(100, -(-len(files) // workers)))))
+    parts = workers if beam.is_local else beam_jobs.CLUSTER_BATCHES
+    batches = list(_batches(files, min(BATCH_PHOTOS, max(100, -(-len(files) // parts)))))
     per_batch = len(files) / len(batches)
     with beam_jobs.polled_progress(
         "Converting photos", len(files), lambda: round(len(tables_in(f"{pending.location}/files")) * per_batch)

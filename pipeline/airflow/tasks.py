@@ -6,21 +6,21 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any
 
-from ...components.errors import InputError, PhotomillError
-from ..processes import child, photomill_command
+from ..launchers.outcome import ERROR_PREFIX, error_of
+from ..processes import CLEAN_UP_SECONDS, child, photomill_command
 
 
 def run_step(arguments: Sequence[str]) -> dict[str, Any]:
+    command = photomill_command([*arguments, "--json"])
     with (
         tempfile.TemporaryFile("w+") as output,
-        child(photomill_command([*arguments, "--json"]), {}, stdout=output, stderr=subprocess.PIPE) as process,
+        child(command, {}, CLEAN_UP_SECONDS, stdout=output, stderr=subprocess.PIPE) as process,
     ):
         cause = ""
         for line in process.stderr or ():
             print(line, end="", flush=True)
-            cause = line.removeprefix("Error: ").strip() if line.startswith("Error: ") else cause
+            cause = line.removeprefix(ERROR_PREFIX).strip() if line.startswith(ERROR_PREFIX) else cause
         if code := process.wait():
-            kind = InputError if code == InputError.exit_code else PhotomillError
-            raise kind(cause or f"photomill {arguments[0]} ended with status {code}.")
+            raise error_of(code, cause or f"photomill {arguments[0]} ended with status {code}.")
         output.seek(0)
         return json.load(output)

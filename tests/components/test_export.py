@@ -1,3 +1,4 @@
+import base64
 import json
 import shutil
 import subprocess
@@ -63,6 +64,38 @@ def test_warm_up_requests_are_ones_that_the_model_answers(finished):
     assert [
         len(chain.serve(saved_model, tf.make_ndarray(request.inputs["image_bytes"]))["label"]) for request in requests
     ] == [1, 4]
+
+
+def test_a_predict_request_with_base64_bytes(finished, photos):
+    """No registry has the server, so this follows its `util/json_tensor.cc` and runs a session as it does."""
+    tf = frameworks.tensorflow()
+    from tensorflow_serving.apis.predict_pb2 import PredictRequest
+
+    files = [(photos / name).read_bytes() for name in ("red/0-0.jpg", "blue/0-0.jpg")]
+    body = json.dumps({"instances": [{"b64": base64.b64encode(file).decode()} for file in files]})
+    with tf.compat.v1.Session(graph=tf.Graph()) as session:
+        graph = tf.compat.v1.saved_model.load(session, ["serve"], f"{finished[0]}/serving/1")
+        signature = graph.signature_def["serving_default"]
+        assert signature.method_name == "tensorflow/serving/predict"
+        # A bare list of instances needs a single input, and `b64` needs it to be a string with only a batch axis.
+        ((name, wanted),) = signature.inputs.items()
+        assert (wanted.dtype, [axis.size for axis in wanted.tensor_shape.dim]) == (tf.string.as_datatype_enum, [-1])
+        values = [base64.b64decode(instance["b64"]) for instance in json.loads(body)["instances"]]
+        request = PredictRequest.FromString(
+            PredictRequest(inputs={name: tf.make_tensor_proto(values)}).SerializeToString()
+        )
+        fetches = {key: output.name for key, output in signature.outputs.items()}
+        answer = session.run(fetches, {wanted.name: tf.make_ndarray(request.inputs[name])})
+        operations = {operation.type for operation in session.graph.get_operations()}
+    operations |= {node.op for function in graph.graph_def.library.function for node in function.node_def}
+
+    # Rows need every output to start with the batch axis. A name ending in `_bytes` would come back as base64.
+    assert {key: (len(value), key.endswith("_bytes")) for key, value in answer.items()} == dict.fromkeys(
+        ("label", "label_id", "probability", "probabilities"), (2, False)
+    )
+    assert [label.decode() for label in answer["label"]] == ["red", "blue"]
+    # The server has no Python.
+    assert not [operation for operation in operations if "PyFunc" in operation]
 
 
 def test_an_export_that_disagrees_is_not_finished(photos, workdir, tiny):

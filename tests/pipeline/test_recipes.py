@@ -43,6 +43,7 @@ def test_museum(photos, tmp_path):
         "image.size=64",
         "train.max_steps=100",
         "train.workers=2",
+        "launch.engine=local",
     ]
     result, trained = run("museum.yaml", tmp_path / "in", tmp_path / "work", *small)
     assert trained["members"] == ["chief", "worker", "worker", "ps", "ps", "evaluator"]

@@ -1,0 +1,111 @@
+"""Where steps run, and with what."""
+
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field, field_validator
+
+from ...components import storage
+from ...components.settings import Count, Settings
+from ..step_names import STEP_NAMES
+
+StepName = Literal["convert", "split", "transform", "train", "evaluate", "export", "publish"]
+Role = Literal["chief", "worker", "ps", "evaluator"]
+
+
+class Resources(Settings):
+    cores: Count = 2
+    memory_gb: Annotated[float, Field(gt=0)] = 8
+    gpus: Annotated[int, Field(ge=0, strict=True)] = 0
+    node_label: str | None = None
+    image: str | None = None
+
+    @property
+    def memory_mb(self) -> int:
+        return round(self.memory_gb * 1024)
+
+
+class KubernetesSettings(Settings):
+    namespace: str = "default"
+    """Where the Jobs are made."""
+    pod_template: dict[str, Any] = Field(default_factory=dict)
+    """`metadata` and `spec` for every pod, such as volumes and secrets. Its first container is Photomill's."""
+
+    @field_validator("pod_template")
+    @classmethod
+    def _is_a_template(cls, template: dict[str, Any]) -> dict[str, Any]:
+        if set(template) - {"metadata", "spec"} or not all(isinstance(part, dict) for part in template.values()):
+            raise ValueError("it can have only `metadata` and `spec`")
+        return template
+
+    @property
+    def container(self) -> dict[str, Any]:
+        return (self.pod_template.get("spec", {}).get("containers") or [{}])[0]
+
+    def keeps(self, path: str) -> bool:
+        """Whether files that a pod writes at `path` outlive it."""
+        lasting = {
+            volume.get("name")
+            for volume in self.pod_template.get("spec", {}).get("volumes", ())
+            if not {"emptyDir", "ephemeral"} & volume.keys()
+        }
+        return any(
+            mount.get("name") in lasting and f"{path}/".startswith(f"{mount.get('mountPath', '').rstrip('/')}/")
+            for mount in self.container.get("volumeMounts", ())
+        )
+
+
+class YarnSettings(Settings):
+    address: str | None = None
+    """The ResourceManager's web address, such as `http://master:8088`."""
+    queue: str = "default"
+    """The queue to submit to."""
+    environment: str | None = None
+    """A packed Python environment with Photomill in it, on HDFS. Default: the nodes' own `python`."""
+    startup: str = ""
+    """Shell commands that run in each container first. Variables that they export reach Photomill."""
+
+
+class LaunchSettings(Settings):
+    engine: Literal["local", "kubernetes", "yarn"] = "local"
+    """Where steps run: here, on [Kubernetes](kubernetes.md), or on [YARN](hadoop.md)."""
+    steps: tuple[StepName, ...] = ()
+    """The steps that go to the engine. Default: all on Kubernetes, and `train` on YARN."""
+    resources: dict[Literal["default", StepName, Role], Resources] = Field(default_factory=dict)
+    """Under `default`, a step or a role: `cores` (2), `memory_gb` (8), `gpus` (0), `node_label` and `image`."""
+    kubernetes: KubernetesSettings = Field(default_factory=KubernetesSettings)
+    yarn: YarnSettings = Field(default_factory=YarnSettings)
+
+    @property
+    def remote_steps(self) -> tuple[str, ...]:
+        if self.engine == "local":
+            return ()
+        return self.steps or (STEP_NAMES if self.engine == "kubernetes" else ("train",))
+
+    def resources_of(self, *names: Any) -> Resources:
+        """What `default` says, and over that what each of `names` says."""
+        given = [self.resources[name] for name in ("default", *names) if name in self.resources]
+        return Resources(**{key: getattr(part, key) for part in given for key in part.model_fields_set})
+
+    def faults(self, outputs: list[str]) -> dict[str, Any]:
+        """Messages, each with whether it applies. `outputs` are the locations that steps write to."""
+        local = [location for location in outputs if storage.is_local(location)]
+        if self.engine == "yarn":
+            return {
+                "launch.engine=yarn needs launch.yarn.address": not self.yarn.address,
+                f"YARN's containers cannot reach {local and local[0]}; use an hdfs:// location": local,
+                "launch.yarn.environment must be an hdfs:// location": self.yarn.environment
+                and storage.is_local(self.yarn.environment),
+            }
+        if self.engine == "local":
+            return {}
+        lost = [location for location in local if not self.kubernetes.keeps(location)]
+        return {
+            "launch.engine=kubernetes needs launch.resources.default.image": not self.kubernetes.container.get("image")
+            and not all(self.resources_of(step).image for step in self.remote_steps),
+            f"{lost and lost[0]} would be lost with each pod; use a URL, or mount a volume there in "
+            "launch.kubernetes.pod_template": lost,
+            "the pods of a Job are all alike; put the roles' resources under launch.resources.train": set(
+                get_args(Role)
+            )
+            & set(self.resources),
+        }
