@@ -42,7 +42,7 @@ def mini_cluster(folder):
             "yarn.is.minicluster": "true",
             "yarn.minicluster.fixed.ports": "true",
             "yarn.node-labels.configuration-type": "distributed",
-            "yarn.nodemanager.node-labels.provider": "config",
+            "yarn.nodemanager.node-labels.provider.configured-node-partition": "gpu",
             **{f"yarn.nodemanager.{name}address": "localhost:0" for name in ("", "localizer.", "webapp.")},
             "yarn.nodemanager.resource.memory-mb": 16384,
             "yarn.nodemanager.resource.cpu-vcores": 16,
@@ -85,9 +85,9 @@ def mini_cluster(folder):
         wait_for(lambda: master.poll() is not None or (addresses.exists() and addresses.read_text()))
         assert addresses.exists(), (folder / "master.log").read_text()[-3000:]
         # In processes of their own, because one JVM can serve only one of YARN's REST interfaces.
-        for name, label in (("plain", ""), ("labelled", "gpu")):
+        for name, labels in (("plain", ""), ("labelled", "config")):
             own = {"local-dirs": folder / name / "local", "log-dirs": folder / name / "logs"}
-            own["node-labels.provider.configured-node-partition"] = label
+            own["node-labels.provider"] = labels
             options = [f"-Dyarn.nodemanager.{key}={value}" for key, value in own.items() if value]
             node = start(name, "org.apache.hadoop.yarn.server.nodemanager.NodeManager", *options)
             # Given the time, it ends its containers.
