@@ -58,7 +58,9 @@ def run(
         for step in steps:
             if is_follower and step == "train":
                 return _follow(current)
-            _advance(current, step, start, keep_record=is_resumed and step != until)
+            # An earlier step's key is taken from the record. Working it out again would need its code and weights.
+            if not (is_resumed and step != until and _has_finished(current, step)):
+                _advance(current, step, start)
             start = time.perf_counter()
         current.record.result = result_of(current)
         write_run_files(current)
@@ -132,7 +134,11 @@ def _is_finished(output: str) -> bool:
     return storage.exists(f"{output}/manifest.json")
 
 
-def _advance(current: Run, step: str, start: float, keep_record: bool) -> None:
+def _has_finished(current: Run, step: str) -> bool:
+    return step in current.record.steps and _is_finished(current.output(step))
+
+
+def _advance(current: Run, step: str, start: float) -> None:
     key_of, execute, describe = STEPS[step]
     if key_of is None:
         verdict = execute(current, current.folder)._asdict()
@@ -141,8 +147,6 @@ def _advance(current: Run, step: str, start: float, keep_record: bool) -> None:
     else:
         key = key_of(current)
         is_reused = _is_finished(current.output(step, key)) or not _execute(current, step, key)
-        if keep_record and is_reused and current.record.steps.get(step, {}).get("key") == key:
-            return
     # What came after this step in an earlier attempt no longer counts.
     steps = {
         name: entry for name, entry in current.record.steps.items() if STEP_NAMES.index(name) < STEP_NAMES.index(step)

@@ -54,11 +54,13 @@ def _served_start(run: Run) -> str | None:
     return f"{run.serving.folder(number)}/{TRAINED_FOLDER}" if same_backbone else None
 
 
-def execute(run: Run, output: str) -> Any:
+def execute(run: Run, output: str) -> dict[str, Any] | None:
     settings, place = run.config.train, cluster.find_place(run.config.train)
     if place or settings.workers > 1 or settings.parameter_servers or choose_backend(settings) != "tensorflow":
-        return _supervise(run, output, place)
-    return _train(run, output, cluster.Cluster())
+        report = _supervise(run, output, place)
+    else:
+        report = _train(run, output, cluster.Cluster())._asdict()
+    return report and report | {"recipe": recipe(run)}
 
 
 def be_member(run: Run) -> None:

@@ -87,8 +87,8 @@ class YarnService:
             self.nodes[container] = found.json()["nodeHttpAddress"]
         page = self._call("GET", f"{self.nodes[container]}/ws/v1/node/containers/{container}/logs/{_LOG}", "text/plain")
         # The NodeManager puts a header and a footer around the file.
-        body = page.content.decode(errors="replace").partition("LogContents:\n")[2]
-        return body.rpartition(f"\nEnd of LogType:{_LOG}")[0]
+        header = re.search(rb"LogLength:(\d+)\nLogContents:\n", page.content)
+        return page.content[header.end() :][: int(header[1])].decode(errors="replace") if header else ""
 
     def _call(self, verb: str, url: str, accept: str = "application/json", **options: Any) -> requests.Response:
         try:

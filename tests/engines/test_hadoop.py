@@ -156,7 +156,7 @@ def test_all_reduce_on_yarn(source, home, on_yarn):
         ("launch.yarn.startup=echo no licence; exit 7", 1, r"no licence\n.*ended with status 7"),
         ("train.device=gpu", 2, "TensorFlow finds no GPU"),
         ("launch.yarn.queue=none", 1, "unknown queue"),
-        ("launch.resources={train: {memory_gb: 999}}", 1, "(?i)maximum"),
+        ("launch.resources={train: {memory_gb: 999}}", 1, "memory size .* is larger than"),
     ],
 )
 def test_failures_come_back_with_their_cause(hadoop, source, home, on_yarn, setting, code, message):
