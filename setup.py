@@ -28,6 +28,7 @@ setup(
         "jinja2>=3.1",
         "keras>=3.15,<3.16",
         "numpy>=2,<3",
+        "openvino>=2026.5",
         "pillow>=12",
         "pillow-heif>=1.1",
         "pyarrow>=21",

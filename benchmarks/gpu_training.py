@@ -52,8 +52,8 @@ def write_records(folder: Path) -> None:
     examples = []
     for number, files in enumerate(chunks(sorted(folder.glob("photos/*/*.jpg")), 1000)):
         photos = [(hashlib.sha256(data := file.read_bytes()).hexdigest(), file.parent.name, data) for file in files]
-        shard, offsets = tfrecord.shard(photos)
-        storage.write(f"{folder}/shards/{number}.tfrecord", shard)
+        pieces, offsets = tfrecord.shard(photos)
+        storage.write(f"{folder}/shards/{number}.tfrecord", *pieces)
         for (identity, label, data), offset in zip(photos, offsets, strict=True):
             examples.append(Example(identity, label, f"{number}.tfrecord", offset, len(data), b""))
     formats.write_table(f"{folder}/train.parquet", Example, sorted(examples))

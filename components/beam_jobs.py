@@ -5,31 +5,33 @@ import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
 from itertools import accumulate
 from typing import Any
 
-from . import storage
+from . import frameworks, storage
 from .errors import InputError, PhotomillError
+from .parallel import cores
+from .process_pool import ProcessPool
 from .progress import bar
 from .settings import BeamSettings
 
 # A cluster's size is unknown, so work is cut into at least this many batches if each is still worth sending.
 CLUSTER_BATCHES = 64
+_FAILURE = "worker failed: "
+# By name, because Beam pickles what it is given.
+_pools: dict[str, ProcessPool] = {}
 
 
 @contextmanager
 def pipeline(settings: BeamSettings, local_workers: int = 1) -> Iterator[Any]:
     """A pipeline that runs, to its end, when the block closes."""
-    import apache_beam as beam
-    from apache_beam.options.pipeline_options import PipelineOptions
-
+    beam = frameworks.beam()
     runner, flags = settings.runner, list(settings.options)
     if settings.is_local:
         # By name, DirectRunner first tries to download Prism. This is the engine that it falls back on.
-        from apache_beam.runners.portability.fn_api_runner.fn_runner import FnApiRunner
-
-        runner = FnApiRunner()
+        runner = beam.runners.portability.fn_api_runner.fn_runner.FnApiRunner()
         # Its in-memory workers run in parallel threads. Its other modes open ports on every interface.
         flags = [f"--direct_num_workers={local_workers}", *flags]
         logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
@@ -42,29 +44,42 @@ def pipeline(settings: BeamSettings, local_workers: int = 1) -> Iterator[Any]:
             # Each element is a whole batch. By default, Dask would give the first 128 to one worker.
             flags.append("--dask_partition_size=1")
     try:
-        job = beam.Pipeline(runner, PipelineOptions(flags))
+        job = beam.Pipeline(runner, beam.options.pipeline_options.PipelineOptions(flags))
     except ValueError as error:
         raise InputError(f"Beam refuses beam.runner={settings.runner} or its options: {error}") from None
     with job:
         yield job
 
 
-def for_each_batch(
-    work: Callable[[Any], None], batches: Sequence[Any], scratch: str, settings: BeamSettings, local_workers: int
-) -> None:
+def for_each_batch(work: "partial[None]", batches: Sequence[Any], scratch: str, settings: BeamSettings) -> None:
     """Call `work` on every batch, which is anything that JSON can hold.
 
     Runners may repeat a call, so `work` must give the same files each time. The batches travel through storage,
     because a job's description has a size limit on most clusters.
     """
-    import apache_beam as beam
+    if not settings.is_local or len(batches) == 1:
+        return _run(work, batches, scratch, settings, 1)
+    # Beam's local workers are threads, so each hands its batches on to whichever process is free.
+    _pools[scratch] = ProcessPool(min(cores(), len(batches)), work.func.__module__)
+    try:
+        return _run(partial(_in_pool, scratch, work), batches, scratch, settings, min(2 * cores(), len(batches)))
+    finally:
+        _pools.pop(scratch).close()
 
-    plan = f"{scratch}/plan"
+
+def _in_pool(name: str, work: Callable[[Any], None], batch: Any) -> None:
+    _pools[name].call(work, batch)
+
+
+def _run(
+    work: Callable[[Any], None], batches: Sequence[Any], scratch: str, settings: BeamSettings, threads: int
+) -> None:
+    beam, plan = frameworks.beam(), f"{scratch}/plan"
     encoded = [json.dumps(batch).encode() for batch in batches]
     storage.write(plan, b"".join(encoded))
     spans = list(zip(accumulate(map(len, encoded), initial=0), map(len, encoded), strict=False))
     try:
-        with pipeline(settings, min(local_workers, len(batches))) as job:
+        with pipeline(settings, threads) as job:
             _ = job | "Batches" >> beam.Create(spans) | "Work" >> beam.Map(_run_batch, work, plan)
     except Exception as error:
         # Runners wrap a worker's exception in text of their own.
@@ -73,9 +88,6 @@ def for_each_batch(
                 raise PhotomillError(line.partition(_FAILURE)[2].partition(" [while running")[0]) from error
         raise
     storage.remove(plan)
-
-
-_FAILURE = "worker failed: "
 
 
 def _run_batch(span: tuple[int, int], work: Callable[[Any], None], plan: str) -> None:

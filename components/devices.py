@@ -2,6 +2,7 @@
 
 import os
 from importlib.util import find_spec
+from pathlib import Path
 from typing import NamedTuple
 
 from . import frameworks
@@ -33,6 +34,16 @@ def choose_backend(settings: TrainSettings) -> str:
     if (asked := os.environ.get("KERAS_BACKEND", "")) in ("tensorflow", "jax"):
         return asked
     return "jax" if find_spec("jax_plugins") or find_spec("libtpu") else "tensorflow"
+
+
+def may_have_accelerator() -> bool:
+    """False spares the seconds that it takes to import a backend and ask it."""
+    drivers = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
+    return any(Path(file).exists() for file in drivers) or bool(find_spec("libtpu"))
+
+
+def computes_on_cpu() -> bool:
+    return not may_have_accelerator() or current_device().kind == "cpu"
 
 
 def current_device() -> Device:

@@ -5,7 +5,7 @@ import typing
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from . import storage
+from . import frameworks, storage
 from .errors import InputError
 
 if typing.TYPE_CHECKING:
@@ -30,22 +30,18 @@ def read_document(location: str) -> dict[str, Any]:
 
 def write_table(location: str, kind: type[Row], rows: Sequence[Row]) -> None:
     """Write named tuples as Parquet, with a column per field."""
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
+    pa = frameworks.arrow()
     types = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), bytes: pa.binary()}
     fields = [(field, types[hint]) for field, hint in typing.get_type_hints(kind).items()]
     columns = list(zip(*rows, strict=True)) or [()] * len(fields)
     buffer = pa.BufferOutputStream()
-    pq.write_table(pa.table(columns, schema=pa.schema(fields, {"format": str(FORMAT)})), buffer)
+    pa.parquet.write_table(pa.table(columns, schema=pa.schema(fields, {"format": str(FORMAT)})), buffer)
     storage.write(location, buffer.getvalue().to_pybytes())
 
 
 def read_table(location: str, kind: type[Row]) -> list[Row]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    file = pq.ParquetFile(pa.BufferReader(storage.read(location)))
+    pa = frameworks.arrow()
+    file = pa.parquet.ParquetFile(pa.BufferReader(storage.read(location)))
     _check(location, int(file.schema_arrow.metadata[b"format"]))
     table = file.read(list(typing.get_type_hints(kind)))
     make: Any = kind

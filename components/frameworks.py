@@ -7,12 +7,22 @@ import logging
 import os
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from .errors import InputError
+
+# Beam, TensorFlow and Arrow import these whenever they are installed, which takes longer than their own import.
+_OPTIONAL = (
+    *("pandas", "scipy", "sklearn", "h5py", "jax", "keras.src", "tensorboard", "pymongo", "bson"),
+    *("google.cloud", "google.api_core", "google.auth", "googleapiclient", "apache_beam.io.gcp", "boto3", "azure"),
+)
+# Only for a process that is ours alone and runs Beam locally: those libraries go without for good.
+skips_optional_imports = False
 
 
 @contextlib.contextmanager
@@ -45,6 +55,28 @@ def _environment(name: str, value: str | None) -> Iterator[None]:
         os.environ.update({name: before} if before else {})
 
 
+@contextlib.contextmanager
+def _without(*modules: str) -> Iterator[None]:
+    """Keep this thread's imports from pulling in modules that they can do without."""
+    thread = threading.get_ident()
+
+    def find_spec(name: str, *_: Any) -> None:
+        if name in modules and threading.get_ident() == thread:
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+    finder: Any = SimpleNamespace(find_spec=find_spec)
+    # A new list each time, since other threads may be going through the old one.
+    sys.meta_path = [finder, *sys.meta_path]
+    try:
+        yield
+    finally:
+        sys.meta_path = [other for other in sys.meta_path if other is not finder]
+
+
+def _lean() -> contextlib.AbstractContextManager[None]:
+    return _without(*_OPTIONAL if skips_optional_imports else ())
+
+
 def compilation_cache(backend: str) -> str:
     return str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "photomill", backend))
 
@@ -54,8 +86,8 @@ def tensorflow() -> Any:
     # Otherwise TensorFlow takes a whole GPU even to export a model, while another run may be training on it.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("TF_XLA_FLAGS", f"--tf_xla_persistent_cache_directory={compilation_cache('tensorflow')}")
-    # Importing TensorFlow imports Keras, which fixes its backend.
-    with _native_logs_hidden(), _environment("KERAS_BACKEND", "tensorflow"):
+    # Importing TensorFlow can import Keras, which fixes its backend.
+    with _native_logs_hidden(), _environment("KERAS_BACKEND", "tensorflow"), _lean():
         import tensorflow as tf
 
         tf.config.list_physical_devices()
@@ -85,6 +117,31 @@ def keras(backend: str | None = None) -> Any:
 def tensorflow_transform() -> Any:
     tensorflow()
     # The import switches `tf.keras` to Keras 2, which is no business of the processes that we start.
-    with _environment("TF_USE_LEGACY_KERAS", None):
+    with _environment("TF_USE_LEGACY_KERAS", None), _lean():
         import tensorflow_transform.beam
     return tensorflow_transform
+
+
+@functools.cache
+def openvino() -> Any:
+    # Its model converter, which we do not use, reports to Intel as soon as it is imported.
+    with _without("openvino.tools.ovc", "openvino_telemetry"):
+        import openvino
+    return openvino
+
+
+@functools.cache
+def beam() -> Any:
+    with _lean():
+        import apache_beam.runners.portability.fn_api_runner.fn_runner
+    return apache_beam
+
+
+@functools.cache
+def arrow() -> Any:
+    with _lean():
+        import pyarrow.parquet
+
+        # It looks for pandas on first use.
+        pyarrow.table({"": [0]})
+    return pyarrow

@@ -27,6 +27,7 @@ _VERSION_FIELDS = (
     *("generation", "ETag", "etag", "Content-MD5"),
     *("mtime", "modification_time", "LastModified", "Last-Modified", "created"),
 )
+WRITE_BUFFER = 2**20
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -140,21 +141,29 @@ def _operation(verb: str) -> Callable[[Callable[Concatenate[str, P], R]], Callab
 
 @_operation("read")
 def read(location: str, offset: int = 0, length: int | None = None) -> bytes:
+    if is_local(location) and length is None:
+        # For a small photo, fsspec would take as long again.
+        with open(location, "rb", 0) as file:  # noqa: PTH123
+            return file.readall()
     store, path = open_store(location)
     return store.cat_file(path) if length is None else store.cat_file(path, start=offset, end=offset + length)
 
 
 @_operation("write")
-def write(location: str, data: bytes) -> None:
+def write(location: str, *pieces: bytes) -> None:
     """Write a whole file, so that readers see all of it or none."""
     store, path = open_store(location)
     if not can_rename(location):
-        store.pipe_file(path, data)
+        store.pipe_file(path, b"".join(pieces))
         return
     store.makedirs(parent(path), exist_ok=True)
     partial = f"{path.rpartition('/')[0]}/.{uuid.uuid4().hex}.partial"
     try:
-        store.pipe_file(partial, data)
+        if is_local(location):
+            with Path(partial).open("wb", WRITE_BUFFER) as file:
+                file.writelines(pieces)
+        else:
+            store.pipe_file(partial, b"".join(pieces))
         store.mv(partial, path)
     except BaseException:
         with contextlib.suppress(OSError):

@@ -5,8 +5,6 @@ from collections.abc import Iterable
 
 import google_crc32c
 
-HEADER_BYTES = 12
-
 
 def varint(number: int) -> bytes:
     encoded = bytearray()
@@ -16,35 +14,35 @@ def varint(number: int) -> bytes:
     return bytes([*encoded, number])
 
 
-def field(number: int, payload: bytes) -> bytes:
-    """A length-delimited protocol buffer field."""
-    return varint(number << 3 | 2) + varint(len(payload)) + payload
+def field(number: int, payload: bytes, tail: int = 0) -> bytes:
+    """A length-delimited protocol buffer field, without the last `tail` bytes of its payload."""
+    return varint(number << 3 | 2) + varint(len(payload) + tail) + payload
 
 
-def frame(payload: bytes) -> list[bytes]:
-    """The pieces of one record."""
-    length = struct.pack("<Q", len(payload))
-    return [length + _checksum(length), payload, _checksum(payload)]
+def frame(payload: bytes, tail: bytes = b"") -> list[bytes]:
+    """The pieces of the record that holds `payload` and then `tail`."""
+    length = struct.pack("<Q", len(payload) + len(tail))
+    return [length + _checksum(length) + payload, tail, _checksum(payload, tail)]
 
 
-def shard(photos: Iterable[tuple[str, str, bytes]]) -> tuple[bytes, list[int]]:
-    """A file of `tf.train.Example`s from (id, label, image), and the offset of each image's bytes in it."""
+def shard(photos: Iterable[tuple[str, str, bytes]]) -> tuple[list[bytes], list[int]]:
+    """The pieces of a file of `tf.train.Example`s from (id, label, image), and the offset of each image in it."""
     pieces: list[bytes] = []
     offsets, written = [], 0
     for identity, label, image in photos:
-        # The image goes last, so that its offset follows from the record's length.
+        # The image goes last, so that it is never copied.
         features = _feature(b"image/id", identity.encode()) + _feature(b"image/label", label.encode())
-        example = field(1, features + _feature(b"image/encoded", image))
-        pieces += frame(example)
-        offsets.append(written + HEADER_BYTES + len(example) - len(image))
-        written += HEADER_BYTES + len(example) + 4
-    return b"".join(pieces), offsets
+        head, _, checksum = frame(field(1, features + _feature(b"image/encoded", b"", len(image)), len(image)), image)
+        pieces += (head, image, checksum)
+        offsets.append(written + len(head))
+        written = offsets[-1] + len(image) + len(checksum)
+    return pieces, offsets
 
 
-def _feature(key: bytes, value: bytes) -> bytes:
-    return field(1, field(1, key) + field(2, field(1, field(1, value))))
+def _feature(key: bytes, value: bytes, tail: int = 0) -> bytes:
+    return field(1, field(1, key) + field(2, field(1, field(1, value, tail), tail), tail), tail)
 
 
-def _checksum(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
+def _checksum(data: bytes, tail: bytes = b"") -> bytes:
+    crc = google_crc32c.extend(google_crc32c.value(data), tail)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)

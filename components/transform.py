@@ -55,11 +55,9 @@ def _statistics(standardization: Standardization, mean: Any, std: Any) -> tuple[
 
 def _summaries(job: Any, examples: list[Example]) -> tuple[Any, Any]:
     """Each photo's label and channel moments. They give the same statistics as its pixels, without decoding."""
-    import apache_beam as beam
-    import pyarrow as pa
     from tfx_bsl.public import tfxio
 
-    tft, tf = frameworks.tensorflow_transform(), frameworks.tensorflow()
+    tft, tf, pa = frameworks.tensorflow_transform(), frameworks.tensorflow(), frameworks.arrow()
 
     def lists(values: Any, width: int) -> Any:
         return pa.LargeListArray.from_arrays(np.arange(len(examples) + 1) * width, values)
@@ -79,7 +77,7 @@ def _summaries(job: Any, examples: list[Example]) -> tuple[Any, Any]:
         table.take(np.arange(start, min(start + BATCH_ROWS, len(table)))).to_batches()[0]
         for start in range(0, len(table), BATCH_ROWS)
     ]
-    return job | beam.Create(batches, reshuffle=False), adapter
+    return job | frameworks.beam().Create(batches, reshuffle=False), adapter
 
 
 def _preprocessing(classes: Sequence[str], geometry: Geometry, standardization: Standardization) -> Any:

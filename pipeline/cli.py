@@ -49,9 +49,11 @@ def _config(file: str | None, overrides: list[str] | None, **more: Any) -> Any:
 
 
 def _run(config: Any, day: str | None, until: str, run_id: str | None, as_json: bool, resume: bool = False) -> None:
+    from ..components import frameworks
     from ..components.cluster import CONTAINED
     from . import display, runner
 
+    frameworks.skips_optional_imports = config.beam.is_local
     try:
         parsed = datetime.strptime(re.sub("[/.]", "-", day), "%Y-%m-%d").date() if day else None
     except ValueError:

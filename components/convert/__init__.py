@@ -20,7 +20,7 @@ from ..settings import BeamSettings, ConvertSettings
 from ..sources.entry import Entry
 from .worker import convert_batch
 
-BATCH_PHOTOS = 1000
+LEAST_BATCH_PHOTOS, BATCH_PHOTOS = 100, 1000
 BATCH_BYTES = 64 * 2**20
 
 
@@ -46,8 +46,8 @@ def convert(
     # Dates that run together take turns here, so a photo that they share is converted by the first alone.
     with lock(f"{store.location}/lock"):
         pending = RecordStore(f"{store.location}/pending")
-        new = _commit(pending, store, after_crash=True) if storage.children(pending.location) else set()
         checked = store.checked()
+        new = _commit(pending, store, checked, after_crash=True) if storage.children(pending.location) else set()
         unchecked = {
             key: entry for key, entry in zip(keys, entries, strict=True) if key not in checked and not entry.status
         }
@@ -63,8 +63,7 @@ def convert(
                 decoded_side=decoded_side,
             )
             _run(work, list(unchecked.items()), pending, beam)
-            checked |= pending.checked()
-            new |= _commit(pending, store, after_crash=False)
+            new |= _commit(pending, store, checked, after_crash=False)
 
     photos = _mark_copies([_photo(entry, checked.get(key)) for key, entry in zip(keys, entries, strict=True)])
     write_index(output, photos)
@@ -77,15 +76,15 @@ def file_key(entry: Entry) -> str:
 
 
 def _run(work: "partial[None]", files: list[tuple[str, Entry]], pending: RecordStore, beam: BeamSettings) -> None:
-    remote = not storage.is_local(files[0][1].pack or files[0][1].source) or not storage.is_local(pending.location)
-    workers = cores() * (2 if remote else 1)
-    parts = workers if beam.is_local else beam_jobs.CLUSTER_BATCHES
-    batches = list(_batches(files, min(BATCH_PHOTOS, max(100, -(-len(files) // parts)))))
+    # Locally, every core gets the same number of batches.
+    parts = cores() * -(-len(files) // (cores() * BATCH_PHOTOS)) if beam.is_local else beam_jobs.CLUSTER_BATCHES
+    size = min(BATCH_PHOTOS, -(-len(files) // parts))
+    batches = list(_batches(files, max(size, LEAST_BATCH_PHOTOS)))
     per_batch = len(files) / len(batches)
     with beam_jobs.polled_progress(
         "Converting photos", len(files), lambda: round(len(tables_in(f"{pending.location}/files")) * per_batch)
     ):
-        beam_jobs.for_each_batch(work, batches, pending.location, beam, workers)
+        beam_jobs.for_each_batch(work, batches, pending.location, beam)
 
 
 def _batches(files: list[tuple[str, Entry]], most: int) -> Iterator[list[tuple[str, Entry]]]:
@@ -101,18 +100,21 @@ def _batches(files: list[tuple[str, Entry]], most: int) -> Iterator[list[tuple[s
         yield batch
 
 
-def _commit(pending: RecordStore, store: RecordStore, after_crash: bool) -> set[str]:
-    """Move the workers' rows into the store, and return the new ids. After a crash, the finished batches count."""
-    checked = list(read_tables(f"{pending.location}/files", Checked))
-    records = list(read_tables(f"{pending.location}/photos", Record))
+def _commit(pending: RecordStore, store: RecordStore, checked: dict[str, Checked], after_crash: bool) -> set[str]:
+    """Move the workers' rows into the store and `checked`, and return the new ids.
+
+    Only whole batches count. A run that was killed can have left part of one, and its workers can outlive it.
+    """
+    rows = list(read_tables(f"{pending.location}/files", Checked))
+    shards = set(storage.children(store.shard("").rstrip("/")))
+    records = [record for record in read_tables(f"{pending.location}/photos", Record) if record.shard in shards]
+    stored = {"", *(record.id for record in records), *(row.id for row in checked.values())}
+    rows = [row for row in rows if row.id in stored]
+    store.add(records, rows)
+    checked |= {row.key: row for row in rows}
     if after_crash:
-        known = {record.id for record in records} | store.records().keys()
-        checked = [row for row in checked if not row.id or row.id in known]
-    store.add(records, checked)
-    if after_crash:
-        used = {record.shard for record in read_tables(f"{store.location}/photos", Record)}
-        for name in storage.children(store.shard("").rstrip("/")):
-            if name.endswith((".tfrecord", ".partial")) and name not in used:
+        for name in shards - {record.shard for record in read_tables(f"{store.location}/photos", Record)}:
+            if name.endswith((".tfrecord", ".partial")):
                 storage.remove(store.shard(name))
     storage.remove(pending.location)
     return {record.id for record in records}

@@ -8,9 +8,11 @@ import simplejpeg
 from PIL import Image
 
 from ..photos.decode import Decoded, decode, is_oversized, passes_through
+from ..photos.picture import JPEG_REDUCTIONS
 from ..records import THUMBNAIL_SIDE
 
 LOSSLESS = ("PNG", "GIF", "BMP", "TIFF")
+GREY = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 class Inspected(NamedTuple):
@@ -30,7 +32,7 @@ def inspect(data: bytes, decoded_side: int, exact: bool = False) -> Inspected:
     if decoded is None:
         decoded = decode(data, decoded_side)
         data = _encode(decoded, exact)
-    return Inspected(data, decoded.height, decoded.width, _moments(decoded.pixels), _thumbnail(decoded.pixels))
+    return Inspected(data, decoded.height, decoded.width, _moments(decoded.pixels), _thumbnail(decoded))
 
 
 def _encode(decoded: Decoded, exact: bool) -> bytes:
@@ -48,6 +50,12 @@ def _moments(pixels: np.ndarray) -> bytes:
     return (average @ sample / 255).tobytes() + (average @ np.square(sample) / 255**2).tobytes()
 
 
-def _thumbnail(pixels: np.ndarray) -> bytes:
-    grey = Image.fromarray(pixels).convert("L")
-    return grey.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR).tobytes()
+def _thumbnail(decoded: Decoded) -> bytes:
+    """Of exactly the photo: the last row and column of a reduced copy can lie partly outside it."""
+    rows, columns = decoded.pixels.shape[:2]
+    is_turned = (rows - columns) * (decoded.height - decoded.width) < 0
+    height, width = (decoded.width, decoded.height) if is_turned else (decoded.height, decoded.width)
+    factor = next(factor for factor in JPEG_REDUCTIONS if max(height, width) <= factor * max(rows, columns))
+    box = (0, 0, min(columns, width / factor), min(rows, height / factor))
+    grey = Image.frombuffer("L", (columns, rows), (decoded.pixels @ GREY + 0.5).astype(np.uint8))
+    return grey.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR, box).tobytes()

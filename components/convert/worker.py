@@ -67,8 +67,8 @@ def _read_all(entries: list[Entry]) -> Iterator[bytes | None]:
 
 def _write_shard(store: RecordStore, photos: list[Converted]) -> list[Record]:
     name = f"{digest([photo[:2] for photo in photos])}.tfrecord"
-    data, offsets = tfrecord.shard((identity, label, photo.image) for identity, label, photo in photos)
-    storage.write(store.shard(name), data)
+    pieces, offsets = tfrecord.shard((identity, label, photo.image) for identity, label, photo in photos)
+    storage.write(store.shard(name), *pieces)
     return [
         Record(identity, name, offset, len(photo.image), label, len(photos), *photo[1:])
         for (identity, label, photo), offset in zip(photos, offsets, strict=True)

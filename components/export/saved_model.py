@@ -1,28 +1,31 @@
 """Writes the SavedModel: tf.Transform's graph, the backbone and the head behind one signature."""
 
 import io
+from functools import partial
 from typing import Any
 
 from PIL import Image
 
 from .. import frameworks, storage, tfrecord
+from ..models.architectures import apply_architecture
+from ..models.catalog import BACKBONES
+from ..models.encoder import Encoder
 from ..models.trained import TrainedModel, apply_head
+from ..models.weights import load_tensors
 from ..tfrecord import field
 
 
 def write_saved_model(model: TrainedModel, transform_fn: str, folder: str, filename_signature: bool) -> None:
     tf = frameworks.tensorflow()
-    frameworks.keras("tensorflow")
-    backbone = model.encoder.build()
     module = tf.Module()
     module.preprocessing = tf.saved_model.load(transform_fn)
-    module.weights = [variable.value for variable in backbone.variables]
+    backbone, module.weights = _backbone(model.encoder)
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "image_bytes")], autograph=False)
     def serve(image_bytes: Any) -> dict[str, Any]:
         unused = {"label": tf.zeros(0, tf.string), "moments": tf.zeros((0, 6))}
         images = module.preprocessing.transform_fn({"image_bytes": image_bytes, **unused})["image"]
-        probabilities = tf.nn.softmax(apply_head(model.head, backbone(images, training=False), tf))
+        probabilities = tf.nn.softmax(apply_head(model.head, backbone(images), tf))
         label_id = tf.argmax(probabilities, 1)
         return {
             "label": tf.gather(tf.constant(model.classes), label_id),
@@ -39,6 +42,21 @@ def write_saved_model(model: TrainedModel, transform_fn: str, folder: str, filen
     tf.saved_model.save(module, folder, signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
     storage.write(f"{folder}/assets.extra/labels.txt", "".join(f"{name}\n" for name in model.classes).encode())
     storage.write(f"{folder}/assets.extra/tf_serving_warmup_requests", _warm_up_requests())
+
+
+def _backbone(encoder: Encoder) -> tuple[Any, list[Any]]:
+    """A function from images to features, and its variables."""
+    tf, size = frameworks.tensorflow(), encoder.picture.geometry.size
+    if encoder.backbone not in BACKBONES:
+        frameworks.keras("tensorflow")
+        own = encoder.build()
+        return partial(own, training=False), [variable.value for variable in own.variables]
+    from ..models.on_tensorflow import TensorFlowLayers
+
+    layers = TensorFlowLayers(load_tensors(encoder.backbone, encoder.weights))
+    # Unlike `tf.function`, this traces only once, so the layers can make their variables as they go.
+    apply = partial(apply_architecture, encoder.backbone, layers, size=size)
+    return tf.compat.v1.wrap_function(apply, [tf.TensorSpec((None, size, size, 3))], "backbone"), layers.variables
 
 
 def _warm_up_requests() -> bytes:

@@ -6,8 +6,9 @@ from typing import Any
 import keras
 from keras import ops
 
-Tensor = Any
-EPSILON, MOMENTUM = 1e-5, 0.9
+from .layers import BATCH_NORM_EPSILON, Tensor
+
+MOMENTUM = 0.9
 # Our names for BatchNorm's weights, and the publishers'.
 NORM_PARTS = {"gamma": "weight", "beta": "bias", "moving_mean": "running_mean", "moving_variance": "running_var"}
 
@@ -43,7 +44,7 @@ class ConvNorm(keras.Layer):
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
         if not (training and self.adapts):
-            scale = self.gamma * ops.rsqrt(self.moving_variance + EPSILON)
+            scale = self.gamma * ops.rsqrt(self.moving_variance + BATCH_NORM_EPSILON)
             y = self._convolve(x, self.kernel * (scale[:, None] if self.depthwise else scale))
             return ops.add(y, ops.cast(self.beta - self.moving_mean * scale, x.dtype))
         y = ops.cast(self._convolve(x, self.kernel), "float32")
@@ -51,7 +52,7 @@ class ConvNorm(keras.Layer):
         variance = ops.relu(ops.mean(y * y, (0, 1, 2)) - mean * mean)
         for average, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
             average.assign(MOMENTUM * average + (1 - MOMENTUM) * ops.stop_gradient(value))
-        scale = self.gamma * ops.rsqrt(variance + EPSILON)
+        scale = self.gamma * ops.rsqrt(variance + BATCH_NORM_EPSILON)
         return ops.cast(y * scale + (self.beta - mean * scale), x.dtype)
 
     def _convolve(self, x: Tensor, kernel: Tensor) -> Tensor:

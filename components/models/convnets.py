@@ -1,9 +1,7 @@
 """Convolutional backbones, laid out as timm lays them out so that its weights load by name."""
 
 import math
-
-import keras
-from keras import ops
+from functools import partial
 
 from .layers import Layers, Tensor
 
@@ -49,27 +47,27 @@ def _inverted_residual_net(
 
     The last layer is specialised for ImageNet. The earlier ones cost nothing more, and suit other classes.
     """
-    activate, earlier = keras.activations.get(activation), []
+    activate, earlier = partial(layers.activate, function=activation), []
     x = activate(layers.conv_norm(x, "conv_stem", "bn1", _scaled(32, width), 3, 2))
     for stage, (expansion, channels, blocks, first_stride, kernel) in enumerate(stages):
         for block in range(math.ceil(blocks * depth)):
             name, stride, inputs = f"blocks.{stage}.{block}", 1 if block else first_stride, x
             norms = (f"{name}.bn{number}" for number in (1, 2, 3))
             if expansion > 1:
-                x = activate(layers.conv_norm(x, f"{name}.conv_pw", next(norms), x.shape[-1] * expansion))
+                x = activate(layers.conv_norm(x, f"{name}.conv_pw", next(norms), layers.channels(x) * expansion))
             x = activate(layers.conv_norm(x, f"{name}.conv_dw", next(norms), None, kernel, stride))
             if stage >= 3 and not block:
-                earlier.append(ops.mean(x, (1, 2)))
+                earlier.append(layers.average(x))
             if squeeze:
-                gate = ops.mean(x, (1, 2), keepdims=True)
-                gate = layers.conv(gate, f"{name}.se.conv_reduce", inputs.shape[-1] // 4, activation=activation)
-                x = x * layers.conv(gate, f"{name}.se.conv_expand", x.shape[-1], activation="sigmoid")
+                gate = layers.average(x, keepdims=True)
+                gate = activate(layers.conv(gate, f"{name}.se.conv_reduce", layers.channels(inputs) // 4))
+                x = x * layers.activate(layers.conv(gate, f"{name}.se.conv_expand", layers.channels(x)), "sigmoid")
             projection = f"{name}.conv_pwl" if expansion > 1 else f"{name}.conv_pw"
             x = layers.conv_norm(x, projection, next(norms), _scaled(channels, width))
             if block:
                 x = x + inputs
     x = activate(layers.conv_norm(x, "conv_head", "bn2", _scaled(1280, width)))
-    return ops.concatenate([ops.mean(x, (1, 2)), *earlier], -1)
+    return layers.concatenate([layers.average(x), *earlier])
 
 
 def _scaled(channels: int, width: float) -> int:
@@ -79,8 +77,8 @@ def _scaled(channels: int, width: float) -> int:
 
 
 def resnet(layers: Layers, x: Tensor, stages: tuple[int, ...], bottleneck: bool) -> Tensor:
-    x = ops.relu(layers.conv_norm(x, "conv1", "bn1", 64, 7, 2))
-    x = keras.layers.MaxPooling2D(3, 2)(keras.layers.ZeroPadding2D(1)(x))
+    relu = partial(layers.activate, function="relu")
+    x = layers.max_pool(relu(layers.conv_norm(x, "conv1", "bn1", 64, 7, 2)))
     for stage, blocks in enumerate(stages):
         width = 64 << stage
         for block in range(blocks):
@@ -90,17 +88,17 @@ def resnet(layers: Layers, x: Tensor, stages: tuple[int, ...], bottleneck: bool)
             else:
                 convolutions = [(width, 3, stride), (width, 3, 1)]
             for number, shape in enumerate(convolutions, 1):
-                x = layers.conv_norm(
-                    ops.relu(x) if number > 1 else x, f"{name}.conv{number}", f"{name}.bn{number}", *shape
-                )
-            if shortcut.shape[-1] != x.shape[-1]:
+                x = layers.conv_norm(relu(x) if number > 1 else x, f"{name}.conv{number}", f"{name}.bn{number}", *shape)
+            if layers.channels(shortcut) != layers.channels(x):
                 downsample = f"{name}.downsample"
-                shortcut = layers.conv_norm(shortcut, f"{downsample}.0", f"{downsample}.1", x.shape[-1], 1, stride)
-            x = ops.relu(x + shortcut)
-    return x
+                shortcut = layers.conv_norm(
+                    shortcut, f"{downsample}.0", f"{downsample}.1", layers.channels(x), 1, stride
+                )
+            x = relu(x + shortcut)
+    return layers.average(x)
 
 
 def small_cnn(layers: Layers, x: Tensor) -> Tensor:
     for number, (filters, stride) in enumerate([(32, 2), (32, 1), (64, 2), (64, 1), (128, 2), (128, 1)]):
-        x = ops.relu(layers.conv_norm(x, f"conv{number}", f"bn{number}", filters, 3, stride))
-    return x
+        x = layers.activate(layers.conv_norm(x, f"conv{number}", f"bn{number}", filters, 3, stride), "relu")
+    return layers.average(x)

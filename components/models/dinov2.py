@@ -2,9 +2,7 @@
 
 import math
 
-import keras
 import numpy as np
-from keras import ops
 
 from .layers import Layers, Tensor
 
@@ -12,46 +10,24 @@ WIDTH, HEADS, BLOCKS, PATCH = 384, 6, 12, 14
 POSITIONS = "embeddings.position_embeddings"
 
 
-def dinov2_small(layers: Layers, x: Tensor) -> Tensor:
+def dinov2_small(layers: Layers, x: Tensor, size: int) -> Tensor:
     """The class token after the last block."""
-    grid = x.shape[1] // PATCH
     if layers.tensors is not None:
-        layers.tensors = {**layers.tensors, POSITIONS: _resized_positions(layers.tensor(POSITIONS), grid)}
+        layers.tensors = {**layers.tensors, POSITIONS: _resized_positions(layers.tensor(POSITIONS), size // PATCH)}
     x = layers.conv(x, "embeddings.patch_embeddings.projection", WIDTH, PATCH)
-    x = keras.layers.Reshape((grid * grid, WIDTH))(x)
-    x = layers.with_weight(x, "embeddings.cls_token", (1, 1, WIDTH), "random_normal", _prepend)
-    x = layers.with_weight(x, POSITIONS, (1, grid * grid + 1, WIDTH), "random_normal", ops.add)
+    x = layers.tokens(x, "embeddings.cls_token", POSITIONS)
     for block in range(BLOCKS):
         name = f"encoder.layer.{block}"
         y = layers.layer_norm(x, f"{name}.norm1")
         key, value = (layers.dense(y, f"{name}.attention.attention.{part}", WIDTH) for part in ("key", "value"))
         if block == BLOCKS - 1:
             # Only the class token is read from here on.
-            x, y = x[:, :1], y[:, :1]
-        y = Attention()(layers.dense(y, f"{name}.attention.attention.query", WIDTH), key, value)
-        y = layers.dense(y, f"{name}.attention.output.dense", WIDTH)
-        x = x + layers.with_weight(y, f"{name}.layer_scale1.lambda1", (WIDTH,), "ones", ops.multiply)
-        y = layers.dense(layers.layer_norm(x, f"{name}.norm2"), f"{name}.mlp.fc1", 4 * WIDTH, "gelu")
-        y = layers.dense(y, f"{name}.mlp.fc2", WIDTH)
-        x = x + layers.with_weight(y, f"{name}.layer_scale2.lambda1", (WIDTH,), "ones", ops.multiply)
-    return layers.layer_norm(x[:, 0], "layernorm")
-
-
-class Attention(keras.Layer):
-    def compute_output_shape(self, query_shape: tuple[int, ...], *_: object, **__: object) -> tuple[int, ...]:
-        return query_shape
-
-    def call(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        def by_head(x: Tensor) -> Tensor:
-            return ops.transpose(ops.reshape(x, (-1, x.shape[1], HEADS, WIDTH // HEADS)), (0, 2, 1, 3))
-
-        scores = ops.einsum("bhqd,bhkd->bhqk", by_head(query * (WIDTH // HEADS) ** -0.5), by_head(key))
-        mixed = ops.matmul(ops.softmax(scores), by_head(value))
-        return ops.reshape(ops.transpose(mixed, (0, 2, 1, 3)), (-1, query.shape[1], WIDTH))
-
-
-def _prepend(tokens: Tensor, first: Tensor) -> Tensor:
-    return ops.concatenate([ops.zeros_like(tokens[:, :1]) + first, tokens], 1)
+            x, y = layers.first_token(x), layers.first_token(y)
+        y = layers.attention(layers.dense(y, f"{name}.attention.attention.query", WIDTH), key, value, HEADS)
+        x = x + layers.dense(y, f"{name}.attention.output.dense", WIDTH, f"{name}.layer_scale1.lambda1")
+        y = layers.activate(layers.dense(layers.layer_norm(x, f"{name}.norm2"), f"{name}.mlp.fc1", 4 * WIDTH), "gelu")
+        x = x + layers.dense(y, f"{name}.mlp.fc2", WIDTH, f"{name}.layer_scale2.lambda1")
+    return layers.layer_norm(layers.flatten(x), "layernorm")
 
 
 def _resized_positions(positions: np.ndarray, grid: int) -> np.ndarray:

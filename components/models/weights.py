@@ -64,8 +64,10 @@ def fetch_weights(backbone: str, location: str | None) -> str | None:
 def load_tensors(backbone: str, location: str | None) -> "dict[str, np.ndarray] | None":
     import safetensors.numpy
 
-    file = fetch_weights(backbone, location)
+    if (file := fetch_weights(backbone, location)) is None:
+        return None
     try:
-        return safetensors.numpy.load(storage.read(file)) if file else None
+        with storage.local_copy(file) as path:
+            return safetensors.numpy.load_file(path)
     except safetensors.SafetensorError as error:
         raise InputError(f"{file} is damaged or is not a .safetensors file ({error}).") from None

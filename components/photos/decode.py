@@ -1,11 +1,14 @@
 """Decodes any supported file into upright 8-bit RGB. The format comes from the bytes, never the name."""
 
+import fcntl
 import functools
 import io
+import os
 import struct
-import threading
+import tempfile
 import warnings
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +19,7 @@ from . import picture
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
 # All of a JPEG is read at any reduction, so checking one needs only enough pixels for its summary.
-CHECK_SIDE = 80
+CHECK_SIDE = 28
 _DAMAGE_WARNINGS = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
 _TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -29,7 +32,6 @@ _TRANSPOSES = {
 }
 # A huge photo takes gigabytes to decode, so only one is decoded at a time however many cores there are.
 _HUGE_PIXELS = 50_000_000
-_huge_photo = threading.Lock()
 
 
 class BadPhoto(Exception):
@@ -74,10 +76,21 @@ def passes_through(data: bytes) -> Decoded | None:
     return decoded if decoded.is_plain_jpeg else None
 
 
-def _room_for(height: int, width: int) -> "threading.Lock | nullcontext[None]":
+def _room_for(height: int, width: int) -> AbstractContextManager[None]:
     if height * width > picture.MAX_PIXELS:
         raise BadPhoto(f"it has {width:,} x {height:,} pixels; the limit is {picture.MAX_PIXELS // 10**6} megapixels")
-    return _huge_photo if height * width > _HUGE_PIXELS else nullcontext()
+    return _alone() if height * width > _HUGE_PIXELS else nullcontext()
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    """Among this machine's threads and processes."""
+    folder = os.open(tempfile.gettempdir(), os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
 
 
 def _decode_jpeg(data: bytes, least_side: int) -> Decoded | None:

@@ -17,7 +17,7 @@ from ..records import THUMBNAIL_SIDE, Record, RecordStore
 FREQUENCIES = 4
 NEIGHBOURS = 3
 # Differences in grey levels out of 255. `docs/inputs.md` has the measured misses and false alarms.
-THUMBNAIL_RMS = 5.0
+THUMBNAIL_RMS = 6.0
 DETAIL_SIDE, DETAIL_RMS, DETAIL_PEAK = 64, 4.5, 24.0
 # Dark or flat photos are all alike in absolute terms, so the limits shrink with the contrast.
 FULL_CONTRAST = 25.0

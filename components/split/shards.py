@@ -36,10 +36,10 @@ def _place(photos: list[tuple[Record, str]], store: RecordStore) -> list[Example
     table = store.shard(f"{name}.parquet")
     if not storage.exists(table):
         whole = storage.read(store.shard(source.shard))
-        data, offsets = tfrecord.shard(
+        pieces, offsets = tfrecord.shard(
             (record.id, label, whole[record.offset : record.offset + record.length]) for record, label in photos
         )
-        storage.write(store.shard(f"{name}.tfrecord"), data)
+        storage.write(store.shard(f"{name}.tfrecord"), *pieces)
         examples = [
             Example(record.id, label, f"{name}.tfrecord", offset, record.length, record.moments)
             for (record, label), offset in zip(photos, offsets, strict=True)

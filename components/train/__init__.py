@@ -12,9 +12,10 @@ import numpy as np
 from .. import storage
 from ..cluster import Cluster
 from ..dataset import Dataset
-from ..devices import choose_backend
+from ..devices import Device, choose_backend, may_have_accelerator
 from ..embeddings import Embeddings
 from ..models.encoder import Encoder
+from ..models.inference import runs_on_openvino
 from ..models.trained import NEVER, TUNED_BACKBONE, Head, TrainedModel, apply_head
 from ..progress import count, log
 from ..settings import AugmentSettings, ModelSettings, TrainSettings
@@ -70,39 +71,44 @@ def train(
     if cluster.me.role in ("ps", "evaluator") or (cluster.has_servers and cluster.rank):
         return _assist(job)
     engine = _engine(job)
+    device = engine.device if engine else Device("OpenVINO", "cpu", "CPU", 1)
     if not cluster.rank:
-        log.info(f"  on {engine.device}, in {count(len(cluster.members), 'process', 'processes')}")
-    head, stages, suspects, embedded = None, {}, [], 0
+        log.info(f"  on {device}, in {count(len(cluster.members), 'process', 'processes')}")
+    head, stages, suspects, embedded, eval_features = None, {}, [], 0, None
     if job.trains_on_embeddings:
         features, embedded = _embed_all(job)
-        if cluster.rank and job.head_uses_probe and not job.trains_on_photos:
+        if cluster.rank and job.only_probes:
             return None
         head, stages["head"] = job.fit_head(features, engine)
         if not cluster.rank:
             suspects = [
                 {"id": learned[row].id, "predicted": classes[live[likelier]], "probability": probability}
-                for row, likelier, probability in suspect_labels(features[: len(labels)], labels, len(live))
+                for row, likelier, probability in suspect_labels(features, labels, len(live))
             ]
+        eval_features = features[len(fitted) :].copy()
         del features
     tensors = None
-    if job.trains_on_photos:
-        head, tensors, stages["network"] = job.fit_network(head, engine)
-    engine.close()
+    if engine:
+        if job.trains_on_photos:
+            head, tensors, stages["network"] = job.fit_network(head, engine)
+        engine.close()
     if cluster.rank or head is None:
         return None
 
     final = _save_backbone(encoder, tensors, output) if tensors and settings.mode != "frozen" else encoder
-    # The test photos are embedded here, where the accelerator is. Their labels are not read.
-    features, more = embeddings.of(final, held_out + dataset.examples("test"))
-    temperature, _ = fit_temperature(apply_head(head, features[: len(held_out)]), labels[len(fitted) :])
+    if eval_features is None or job.trains_on_photos:
+        eval_features, more = embeddings.of(final, held_out)
+        # The test photos are embedded here, where the accelerator is. Their labels are not read.
+        embedded += more + embeddings.of(final, dataset.examples("test")).new
+    temperature, _ = fit_temperature(apply_head(head, eval_features), labels[len(fitted) :])
     seen = {example.id for example in learned} | already_seen
     TrainedModel(final, list(classes), _finished(head, temperature, live, len(classes)), seen).save(output)
     for name, stage in stages.items():
         write_curves(f"{output}/tensorboard/{name}", stage["history"], "epoch")
     return TrainReport(
-        device=str(engine.device),
+        device=str(device),
         members=[member.role for member in cluster.members],
-        embedded=embedded + more,
+        embedded=embedded,
         encoders=sorted({encoder.key, final.key}),
         stages=stages,
         temperature=temperature,
@@ -110,14 +116,21 @@ def train(
         elapsed_seconds=time.perf_counter() - start,
         peak_memory_bytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         * (1 if sys.platform == "darwin" else 1024),
-        peak_device_memory_bytes=engine.peak_device_memory(),
+        peak_device_memory_bytes=engine.peak_device_memory() if engine else None,
     )
 
 
-def _engine(job: Job) -> Engine:
-    cluster = job.cluster
+def _engine(job: Job) -> Engine | None:
+    """None if nothing needs Keras."""
     # A probe needs no exchange of gradients: its workers only share out the embedding.
-    alone = job.head_uses_probe and not job.trains_on_photos
+    cluster, alone = job.cluster, job.only_probes
+    if (
+        alone
+        and job.settings.device in ("auto", "cpu")
+        and not may_have_accelerator()
+        and runs_on_openvino(job.encoder)
+    ):
+        return None
     if choose_backend(job.settings) == "jax":
         from .jax_engine import JaxEngine
 
@@ -132,10 +145,14 @@ def _engine(job: Job) -> Engine:
 
 
 def _embed_all(job: Job) -> tuple[np.ndarray, int]:
-    """Rows for train and eval, and for test too if the backbone stays as it is."""
-    examples = job.train + job.held_out + (job.dataset.examples("test") if job.settings.mode == "frozen" else [])
+    """Rows for train and eval. Test is embedded too if the backbone stays as it is."""
     trainers = len(job.cluster.trainers)
-    features, new = job.embeddings.of(job.encoder, examples, job.cluster.rank % trainers, trainers)
+    share = (job.cluster.rank % trainers, trainers)
+    new = (
+        job.embeddings.of(job.encoder, job.dataset.examples("test"), *share).new if job.settings.mode == "frozen" else 0
+    )
+    features, more = job.embeddings.of(job.encoder, job.train + job.held_out, *share, exact=False)
+    new += more
     if trainers > 1:
         log.info(f"  {job.cluster.me.role} {job.cluster.rank} embedded {count(new, 'photo')}")
     return features, new

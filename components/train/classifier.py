@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from ..models.layers import constant
+from ..models.on_keras import constant
 from ..models.trained import Head
 from ..photos.picture import Picture
 from ..photos.pixels import centre

@@ -58,9 +58,13 @@ class Job(NamedTuple):
         has_servers = self.cluster.has_servers and self.settings.mode == "frozen"
         return uses_probe(self.head_settings, self.model) and not has_servers
 
+    @property
+    def only_probes(self) -> bool:
+        return self.head_uses_probe and not self.trains_on_photos
+
     def divided(self, features: np.ndarray) -> tuple[Labelled, Labelled]:
-        cut, end = len(self.train), len(self.labels)
-        return Labelled(features[:cut], self.labels[:cut]), Labelled(features[cut:end], self.labels[cut:])
+        cut = len(self.train)
+        return Labelled(features[:cut], self.labels[:cut]), Labelled(features[cut:], self.labels[cut:])
 
     def head_feed(self, features: np.ndarray, engine: Engine | None) -> Feed:
         train, held_out = (Rows(part.features.__getitem__, part.labels) for part in self.divided(features))
@@ -108,9 +112,9 @@ class Job(NamedTuple):
         images = ImageInput(backbone, picture, self.augment)
         return Classifier(backbone.output_shape[-1], self.offsets, self.model, images, head), current_tensors
 
-    def fit_head(self, features: np.ndarray, engine: Engine) -> tuple[Head, dict[str, Any]]:
+    def fit_head(self, features: np.ndarray, engine: Engine | None) -> tuple[Head, dict[str, Any]]:
         plan = Plan.of(self.head_settings, self.model)
-        if self.head_uses_probe:
+        if self.head_uses_probe or engine is None:
             probe = fit_probe(*self.divided(features), self.offsets, plan.epochs, self.model.l2)
             return probe.head, {"history": probe.history, "epoch": probe.epoch, "l2": probe.l2, "tried": probe.tried}
         with engine.scope():
