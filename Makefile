@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: install demo test test-engines tools lint check-backbones constraints
+.PHONY: install demo test test-engines tools bench lint check-backbones constraints
 
 install: $(INSTALLED)
 
@@ -34,6 +34,14 @@ build/tools:
 # Needs JDK 17, Maven and PostgreSQL.
 test-engines: install tools
 	CI=true $(BIN)/pytest --durations 10 -m slow
+
+# The alternatives get an environment of their own. BENCH takes options, such as `--only convert --repeats 1`.
+bench: install
+	@test -d "$(PHOTOS)" || { echo "Name a folder with a folder of JPEGs per class: make bench PHOTOS=..."; exit 2; }
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-peers
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-peers/bin/python -r benchmarks/peers/requirements.txt
+	$(BIN)/python -m compileall -q components pipeline
+	$(BIN)/python benchmarks/bench.py "$(PHOTOS)" $(BENCH)
 
 # PyTorch gets an environment of its own, since nothing else needs it.
 check-backbones: install

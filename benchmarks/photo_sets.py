@@ -1,6 +1,5 @@
 """Sets of distinct photos, made from a folder of class folders when it has too few."""
 
-import os
 import random
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -23,27 +22,46 @@ def originals(folder: Path) -> list[Path]:
 
 def photo_set(source: Path, folder: Path, photos: int, from_camera: bool = False) -> Path:
     """The first `photos` of an endless series: the originals, and then ever new variants of them."""
+    files = originals(source)
+    places = [divmod(at, len(files)) for at in range(photos)]
+    jobs = [
+        (files[number], folder / files[number].parent.name / f"{variant}-of-{number}.jpg", variant, from_camera)
+        for variant, number in places
+    ]
+    return _made(folder, jobs)
+
+
+def dated_set(source: Path, folder: Path, photos: int, classes: int, days: list[str]) -> Path:
+    """A folder per day. Each class is the variants of one original."""
+    files = originals(source)
+    if len(files) < classes:
+        raise SystemExit(f"{classes:,} classes need as many photos, and {source} has {len(files):,}.")
+    jobs = [
+        (
+            files[at % classes],
+            folder / days[at * len(days) // photos] / f"{at % classes:04}/{at}.jpg",
+            1 + at // classes,
+            False,
+        )
+        for at in range(photos)
+    ]
+    return _made(folder, jobs)
+
+
+def _made(folder: Path, jobs: list[tuple[Path, Path, int, bool]]) -> Path:
     if not (folder / ".done").exists():
-        files = originals(source)
-        jobs = [(files[at % len(files)], at % len(files), at // len(files), folder, from_camera) for at in range(photos)]
         with ProcessPoolExecutor() as pool:
             list(pool.map(_write, *zip(*jobs, strict=True), chunksize=16))
         (folder / ".done").touch()
     return folder
 
 
-def link(file: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    os.link(file, target)
-
-
-def _write(file: Path, number: int, variant: int, folder: Path, from_camera: bool) -> None:
-    target = folder / file.parent.name / f"{variant}-of-{number}.jpg"
+def _write(file: Path, target: Path, variant: int, from_camera: bool) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     if not (variant or from_camera):
         target.write_bytes(file.read_bytes())
         return
-    draw, image = random.Random(f"{number} {variant}"), Image.open(file).convert("RGB")
+    draw, image = random.Random(target.name), Image.open(file).convert("RGB")
     (width, height), share = image.size, draw.uniform(0.6, 0.95)
     left, top = draw.uniform(0, 1 - share) * width, draw.uniform(0, 1 - share) * height
     box = (left, top, left + share * width, top + share * height)
@@ -51,6 +69,6 @@ def _write(file: Path, number: int, variant: int, folder: Path, from_camera: boo
     image = ImageEnhance.Brightness(ImageOps.mirror(image) if variant % 2 else image).enhance(draw.uniform(0.8, 1.2))
     if from_camera:
         # Sensor noise, without which the file would be a quarter of a real one's size and far quicker to decode.
-        noise = np.random.default_rng(number).integers(-6, 7, (*CAMERA[::-1], 1), np.int16)
+        noise = np.random.default_rng(draw.getrandbits(32)).integers(-6, 7, (*CAMERA[::-1], 1), np.int16)
         image = Image.fromarray((np.asarray(image) + noise).clip(0, 255).astype(np.uint8))
     image.save(target, quality=90)

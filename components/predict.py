@@ -1,23 +1,29 @@
 """Labels photos with an exported model."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from . import storage
 from .errors import InputError
+from .models.inference import forward_of, runs_on_openvino
+from .models.trained import TrainedModel
+from .models.weights import has_weights
 from .parallel import REQUESTS, cores, map_ahead
 from .photos.decode import BadPhoto, NotAPhoto, decode, passes_through
 from .photos.picture import Geometry, size_problem
+from .photos.pixels import on_canvas
 from .progress import bar
-from .served import ServedModel, description
+from .served import TRAINED_FOLDER, ServedModel, description
 from .sources import files_below
 from .sources.entry import looks_like_photo
 
-BATCH = 8
+SAVED_MODEL_BATCH = 8
 
 
 class Prediction(NamedTuple):
@@ -27,41 +33,60 @@ class Prediction(NamedTuple):
     error: str = ""
 
 
+class _Scorer(NamedTuple):
+    prepare: Callable[[bytes], Any]
+    probabilities: Callable[[list[Any]], np.ndarray]
+    batch_size: int
+
+
 def predict(saved_model: str, sources: Sequence[str]) -> list[Prediction]:
     """One row per photo in `sources`, which are files or folders. A broken photo gets its reason."""
-    fields = description(saved_model)
-    side = Geometry.model_validate(fields["encoder"]["picture"]["geometry"]).decoded_side
+    classes = description(saved_model)["classes"]
     files = [file for source in sources for file in _files(storage.absolute(source))]
+    scorer, rows = _scorer(saved_model), []
 
-    def load(file: tuple[storage.File, bool]) -> bytes | Prediction | None:
+    def load(file: tuple[storage.File, bool]) -> bytes | np.ndarray | Prediction | None:
         (location, size, _), was_named = file
         try:
             if problem := size_problem(size):
                 raise NotAPhoto(problem)
-            return _servable(storage.read(location), side)
+            return scorer.prepare(storage.read(location))
         except FileNotFoundError:
             return Prediction(location, error="the file is missing")
         except BadPhoto as error:
             is_other_file = isinstance(error, NotAPhoto) and not (was_named or looks_like_photo(location))
             return None if is_other_file else Prediction(location, error=str(error))
 
-    model, rows = ServedModel(saved_model), []
     threads = cores() if all(storage.is_local(file.location) for file, _ in files) else REQUESTS
-    loaded = zip(files, map_ahead(load, files, threads, max(threads, 2 * BATCH)), strict=True)
+    loaded = zip(files, map_ahead(load, files, threads, max(threads, 2 * scorer.batch_size)), strict=True)
     with bar("Labelling photos", len(files)) as show:
-        while batch := list(islice(loaded, BATCH)):
-            images = [result for _, result in batch if isinstance(result, bytes)]
-            scores = iter(model.probabilities(images) if images else ())
+        while batch := list(islice(loaded, scorer.batch_size)):
+            images = [result for _, result in batch if isinstance(result, bytes | np.ndarray)]
+            scores = iter(scorer.probabilities(images) if images else ())
             for (file, _), result in batch:
-                if isinstance(result, bytes):
+                if isinstance(result, bytes | np.ndarray):
                     row = next(scores)
-                    rows.append(Prediction(file.location, fields["classes"][row.argmax()], float(row.max())))
+                    rows.append(Prediction(file.location, classes[row.argmax()], float(row.max())))
                 elif result:
                     rows.append(result)
             show(len(rows))
     if not rows:
         raise InputError(f"There are no photos in {', '.join(sources)}.")
     return rows
+
+
+def _scorer(saved_model: str) -> _Scorer:
+    """The trained model gives what its SavedModel does, and sooner, but it needs the backbone's own weights."""
+    model = TrainedModel.load(f"{saved_model}/{TRAINED_FOLDER}")
+    encoder, geometry = model.encoder, model.encoder.picture.geometry
+    if not (runs_on_openvino(encoder) and has_weights(encoder.backbone, encoder.weights, encoder.weights_identity)):
+        return _Scorer(partial(_servable, geometry=geometry), ServedModel(saved_model).probabilities, SAVED_MODEL_BATCH)
+    forward = forward_of(encoder, exact=True)
+    return _Scorer(
+        partial(on_canvas, geometry=geometry),
+        lambda photos: np.exp(model.log_probabilities(forward.features(np.stack(photos)))),
+        forward.batch_size,
+    )
 
 
 def _files(source: str) -> Iterator[tuple[storage.File, bool]]:
@@ -72,10 +97,10 @@ def _files(source: str) -> Iterator[tuple[storage.File, bool]]:
     yield from [(file, True)] if file else ((file, False) for file in files_below(source).values())
 
 
-def _servable(data: bytes, decoded_side: int) -> bytes:
+def _servable(data: bytes, geometry: Geometry) -> bytes:
     """The file itself if it is a plain JPEG, else its pixels as a BMP, so that HEIC and TIFF work too."""
     if passes_through(data):
         return data
     buffer = io.BytesIO()
-    Image.fromarray(decode(data, decoded_side).pixels).save(buffer, "BMP")
+    Image.fromarray(decode(data, geometry.decoded_side).pixels).save(buffer, "BMP")
     return buffer.getvalue()

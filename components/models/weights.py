@@ -44,13 +44,10 @@ def fetch_weights(backbone: str, location: str | None) -> str | None:
     _, repository, revision, _ = describe(backbone)
     if repository is None:
         raise InputError(f"{backbone} has no pretrained weights. Set train.mode=scratch.")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if cached := _downloaded(backbone):
+        return cached
     import huggingface_hub
 
-    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    cached = huggingface_hub.try_to_load_from_cache(repository, FILE_NAME, revision=revision)
-    if isinstance(cached, str):
-        return cached
     log.info(f"  downloading {repository} from Hugging Face")
     try:
         return huggingface_hub.hf_hub_download(repository, FILE_NAME, revision=revision)
@@ -59,6 +56,24 @@ def fetch_weights(backbone: str, location: str | None) -> str | None:
             f"Cannot download the weights of {backbone} ({type(error).__name__}). Check the connection, or fetch "
             f"https://huggingface.co/{repository}/resolve/{revision}/{FILE_NAME} and set model.weights to that file."
         ) from error
+
+
+def has_weights(backbone: str, location: str | None, identity: str) -> bool:
+    """Whether the weights with this identity can be loaded without a download."""
+    try:
+        return weights_identity(backbone, location) == identity and bool(location or _downloaded(backbone))
+    except PhotomillError:
+        return False
+
+
+def _downloaded(backbone: str) -> str | None:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    import huggingface_hub
+
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    _, repository, revision, _ = describe(backbone)
+    cached = repository and huggingface_hub.try_to_load_from_cache(repository, FILE_NAME, revision=revision)
+    return cached if isinstance(cached, str) else None
 
 
 def load_tensors(backbone: str, location: str | None) -> "dict[str, np.ndarray] | None":

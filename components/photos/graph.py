@@ -161,13 +161,15 @@ def _resize(image: Tensor, height: Tensor, width: Tensor) -> Tensor:
 
     `tf.image.resize` rounds ties differently, and one grey level is enough to move a small network's logits by 3%.
     """
-    for length in (height, width):
-        image = tf.transpose(_resize_rows(image, length), [1, 0, 2])
-    return image
+    # A plain matrix is much quicker to transpose than an image, whose pixels would move three bytes at a time.
+    rows, columns = tf.unstack(tf.shape(image)[:2])
+    by_column = tf.transpose(_resize_rows(tf.reshape(image, (rows, -1)), height))
+    by_column = _resize_rows(tf.reshape(by_column, (columns, -1)), width)
+    return tf.reshape(tf.transpose(tf.reshape(by_column, (-1, height))), (height, width, 3))
 
 
-def _resize_rows(image: Tensor, length: Tensor) -> Tensor:
-    rows, columns = tf.unstack(tf.shape(image, tf.int64)[:2])
+def _resize_rows(matrix: Tensor, length: Tensor) -> Tensor:
+    rows = tf.shape(matrix, tf.int64)[0]
     length = tf.cast(length, tf.int64)
     scale = tf.cast(rows, tf.float64) / tf.cast(length, tf.float64)
     reach = tf.maximum(scale, 1)
@@ -176,14 +178,13 @@ def _resize_rows(image: Tensor, length: Tensor) -> Tensor:
     weights = tf.nn.relu(1 - tf.abs((taps - centres + 0.5) * (1 / reach)))
     taps = tf.cast(taps, tf.int64)
     weights *= tf.cast((taps >= 0) & (taps < rows), tf.float64)
-    weights = tf.cast(weights / tf.reduce_sum(weights, 1, keepdims=True) * 2**FRACTION_BITS + 0.5, tf.int32)
+    weights = tf.floor(weights / tf.reduce_sum(weights, 1, keepdims=True) * 2**FRACTION_BITS + 0.5) / 2**FRACTION_BITS
 
     used = tf.where(weights > 0)
-    total = tf.raw_ops.SparseTensorDenseMatMul(
-        a_indices=tf.stack([used[:, 0], tf.gather_nd(taps, used)], 1),
-        a_values=tf.gather_nd(weights, used),
-        a_shape=tf.stack([length, rows]),
-        b=tf.cast(tf.reshape(image, tf.stack([rows, -1])), tf.int32),
+    sparse = tf.raw_ops.SparseTensorToCSRSparseMatrix(
+        indices=tf.stack([used[:, 0], tf.gather_nd(taps, used)], 1),
+        values=tf.gather_nd(weights, used),
+        dense_shape=tf.stack([length, rows]),
     )
-    levels = tf.cast(tf.bitwise.right_shift(total + 2 ** (FRACTION_BITS - 1), FRACTION_BITS), tf.uint8)
-    return tf.reshape(levels, tf.stack([length, columns, 3]))
+    # float64 holds these sums exactly, and its product is twice as fast as any on integers.
+    return tf.cast(tf.raw_ops.SparseMatrixMatMul(a=sparse, b=tf.cast(matrix, tf.float64)) + 0.5, tf.uint8)

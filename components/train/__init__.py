@@ -22,6 +22,7 @@ from ..settings import AugmentSettings, ModelSettings, TrainSettings
 from .calibration import fit_temperature
 from .engine import Engine
 from .job import Job
+from .spread import Spread
 from .suspects import suspect_labels
 from .tensorboard import write_curves
 
@@ -79,11 +80,12 @@ def train(
         features, embedded = _embed_all(job)
         if cluster.rank and job.only_probes:
             return None
-        head, stages["head"] = job.fit_head(features, engine)
+        spread = Spread(features[: len(fitted)])
+        head, stages["head"] = job.fit_head(features, spread, engine)
         if not cluster.rank:
             suspects = [
                 {"id": learned[row].id, "predicted": classes[live[likelier]], "probability": probability}
-                for row, likelier, probability in suspect_labels(features, labels, len(live))
+                for row, likelier, probability in suspect_labels(features, labels, len(fitted), spread, len(live))
             ]
         eval_features = features[len(fitted) :].copy()
         del features

@@ -19,6 +19,7 @@ from .engine import Engine
 from .feed import Feed, PhotoLoader, Rows, memory_for_photos
 from .plan import Plan, uses_probe
 from .probe import Labelled, fit_probe
+from .spread import Spread
 
 # A fitted head is so sure of its training photos that the backbone would get almost no gradient from them.
 HEAD_SOFTENING = 0.3
@@ -112,10 +113,10 @@ class Job(NamedTuple):
         images = ImageInput(backbone, picture, self.augment)
         return Classifier(backbone.output_shape[-1], self.offsets, self.model, images, head), current_tensors
 
-    def fit_head(self, features: np.ndarray, engine: Engine | None) -> tuple[Head, dict[str, Any]]:
+    def fit_head(self, features: np.ndarray, spread: Spread, engine: Engine | None) -> tuple[Head, dict[str, Any]]:
         plan = Plan.of(self.head_settings, self.model)
         if self.head_uses_probe or engine is None:
-            probe = fit_probe(*self.divided(features), self.offsets, plan.epochs, self.model.l2)
+            probe = fit_probe(*self.divided(features), spread, self.offsets, plan.epochs, self.model.l2)
             return probe.head, {"history": probe.history, "epoch": probe.epoch, "l2": probe.l2, "tried": probe.tried}
         with engine.scope():
             model = self.head_model(features.shape[1])

@@ -1,16 +1,18 @@
 """Fits a linear head on embeddings with L-BFGS. The problem is convex, so this takes seconds and needs no tuning."""
 
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.linalg import cho_solve
 
-from ..models.trained import Head, log_softmax
+from ..models.trained import Head
 from .calibration import fit_temperature, kept_epoch
+from .lbfgs import descend
+from .spread import Spread, parts
 
 # Penalties on the summed loss, strongest first; each fit starts from the one before.
 PENALTIES = (1000.0, 200.0, 40.0, 8.0, 1.5, 0.3)
-ROWS_AT_ONCE = 8192
 
 
 class Labelled(NamedTuple):
@@ -26,78 +28,84 @@ class Probe(NamedTuple):
     tried: list[dict[str, float]]
 
 
-def fit_probe(train: Labelled, held_out: Labelled, offsets: np.ndarray, epochs: int, l2: float | None) -> Probe:
+def fit_probe(
+    train: Labelled, held_out: Labelled, spread: Spread, offsets: np.ndarray, epochs: int, l2: float | None
+) -> Probe:
     """Choose the penalty and the epoch by calibrated loss on `held_out`. `offsets` are added to the logits."""
-    mean = train.features.mean(0)
-    x = train.features - mean
-    scale = np.float32(np.sqrt(np.einsum("ij,ij->", x, x, dtype=np.float64) / x.size) or 1)
-    x /= scale
-    x_eval = (held_out.features - mean) / scale
-    weights = np.zeros((x.shape[1] + 1, len(offsets)))
+    weights = np.zeros((len(offsets), len(spread.mean) + 1), np.float32)
     fits: list[tuple[float, Probe]] = []
-    for penalty in [l2] if l2 is not None else [penalty / len(x) / 2 for penalty in PENALTIES]:
-        weights, loss, probe = _fit(
-            weights, Labelled(x, train.labels), Labelled(x_eval, held_out.labels), offsets, epochs, penalty
-        )
+    problem = _Problem(train, spread, offsets)
+    for penalty in [l2] if l2 is not None else [penalty / len(train.labels) / 2 for penalty in PENALTIES]:
+        weights, loss, probe = problem.fit(weights, held_out, epochs, penalty)
         fits.append((loss, probe))
         if len(fits) > 2 and min(loss for loss, _ in fits[-2:]) > fits[-3][0]:
             break
     chosen = min(range(len(fits)), key=lambda number: fits[number][0])
     best, path = fits[chosen][1], [row for _, probe in fits for row in probe.history]
-    kernel, bias = best.head[0]
     return best._replace(
-        head=[(kernel / scale, bias - mean / scale @ kernel)],
         epoch=sum(len(probe.history) for _, probe in fits[:chosen]) + best.epoch,
         history=[row | {"epoch": epoch} for epoch, row in enumerate(path, 1)],
         tried=[{"l2": probe.l2, "eval_loss": loss} for loss, probe in fits],
     )
 
 
-def _fit(
-    start: np.ndarray, train: Labelled, held_out: Labelled, offsets: np.ndarray, epochs: int, l2: float
-) -> tuple[np.ndarray, float, Probe]:
-    history: list[dict[str, float]] = []
-    latest: dict[str, float] = {}
-    best: tuple[float, int, np.ndarray] = (np.inf, 0, start)
+class _Problem:
+    """Weights have a row per class: its kernel for centred features, and then its bias."""
 
-    def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = flat.reshape(start.shape).astype(np.float32)
-        loss, hits, gradient = 0.0, 0, np.zeros(start.shape)
-        for first in range(0, len(train.labels), ROWS_AT_ONCE):
-            x, labels = (array[first : first + ROWS_AT_ONCE] for array in train)
-            rows = np.arange(len(labels))
-            scores = log_softmax(x @ weights[:-1] + (weights[-1] + offsets))
-            loss -= scores[rows, labels].sum(dtype=np.float64)
-            hits += int((scores.argmax(1) == labels).sum())
-            # The floor keeps out subnormal floats, which make matrix products many times slower.
-            error = np.exp(np.maximum(scores, -40))
-            error[rows, labels] -= 1
-            gradient[:-1] += x.T @ error
-            gradient[-1] += error.sum(0)
-        latest.update(loss=loss / len(train.labels), accuracy=hits / len(train.labels))
-        gradient /= len(train.labels)
-        gradient[:-1] += 2 * l2 * weights[:-1]
-        return latest["loss"] + l2 * float(np.square(weights[:-1]).sum()), gradient.ravel()
+    def __init__(self, train: Labelled, spread: Spread, offsets: np.ndarray) -> None:
+        self.train, self.spread, self.offsets = train, spread, offsets
+        self.latest: dict[str, float] = {}
+        # The mean of p(1 - p), by which the covariance is multiplied in the Hessian.
+        self.doubt = 1 / len(offsets)
 
-    def after_epoch(flat: Any) -> None:
-        nonlocal best
-        weights = flat.reshape(start.shape).astype(np.float32)
-        logits = held_out.features @ weights[:-1] + weights[-1]
-        _, loss = fit_temperature(logits + offsets, held_out.labels)
+    def fit(self, start: np.ndarray, held_out: Labelled, epochs: int, l2: float) -> tuple[np.ndarray, float, Probe]:
+        # The penalty is meant for features with a variance of 1.
+        ridge, doubt = 2 * l2 * self.spread.variance, self.doubt
+        factor = self.spread.factor(ridge / doubt)
+
+        def precondition(gradient: np.ndarray) -> np.ndarray:
+            kernel = cho_solve((factor, True), gradient[:, :-1].T, check_finite=False).T
+            return np.hstack([kernel, gradient[:, -1:]]) / doubt
+
+        history: list[dict[str, float]] = []
+        weights = kept = start
+        for weights in islice(descend(lambda point: self.objective(point, ridge), start, precondition), epochs):
+            history.append({"epoch": len(history) + 1, **self.latest, **self.scores(weights, held_out)})
+            kept = weights if kept_epoch(history) == len(history) else kept
+        history = history or [{"epoch": 1, **self.latest, **self.scores(start, held_out)}]
+        epoch = kept_epoch(history)
+        return weights, history[epoch - 1]["eval_loss"], Probe([self.layer(kept)], l2, epoch, history, [])
+
+    def layer(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The kernel and bias for features as they are. Centring them would need a second copy of them all."""
+        kernel = np.ascontiguousarray(weights[:, :-1].T)
+        return kernel, weights[:, -1] - self.spread.mean @ kernel
+
+    def scores(self, weights: np.ndarray, held_out: Labelled) -> dict[str, float]:
+        kernel, bias = self.layer(weights)
+        logits = held_out.features @ kernel + bias
         accuracy = float((logits.argmax(1) == held_out.labels).mean())
-        history.append({"epoch": len(history) + 1, **latest, "eval_loss": loss, "eval_accuracy": accuracy})
-        if kept_epoch(history) == len(history):
-            best = (loss, len(history), weights)
+        return {"eval_loss": fit_temperature(logits + self.offsets, held_out.labels)[1], "eval_accuracy": accuracy}
 
-    result = minimize(
-        objective,
-        start.ravel(),
-        jac=True,
-        method="L-BFGS-B",
-        callback=after_epoch,
-        options={"maxiter": epochs, "ftol": 1e-6},
-    )
-    if not history:
-        after_epoch(result.x)
-    loss, epoch, weights = best
-    return result.x.reshape(start.shape), loss, Probe([(weights[:-1], weights[-1])], l2, epoch, history, [])
+    def objective(self, weights: np.ndarray, ridge: float) -> tuple[float, np.ndarray]:
+        (kernel, bias), photos = self.layer(weights), len(self.train.labels)
+        loss, hits, certainty, gradient = 0.0, 0, 0.0, np.zeros_like(weights)
+        for part in parts(self.train.labels):
+            x, labels = self.train.features[part], self.train.labels[part]
+            own = (np.arange(len(labels)), labels)
+            logits = x @ kernel + (bias + self.offsets)
+            logits -= logits.max(1, keepdims=True)
+            hits, loss = hits + int((logits[own] == 0).sum()), loss - logits[own].sum(dtype=np.float64)
+            # The floor keeps out subnormal floats, which make matrix products many times slower.
+            error = np.exp(np.maximum(logits, -40, out=logits), out=logits)
+            totals = error.sum(1, keepdims=True)
+            error /= totals
+            loss, certainty = loss + np.log(totals).sum(dtype=np.float64), certainty + float(np.vdot(error, error))
+            error[own] -= 1
+            gradient[:, :-1] += error.T @ x
+            gradient[:, -1] += error.sum(0)
+        self.latest = {"loss": float(loss) / photos, "accuracy": hits / photos}
+        self.doubt = max(1 - certainty / photos, 1e-4) / len(bias)
+        gradient /= photos
+        gradient[:, :-1] += ridge * weights[:, :-1] - gradient[:, -1:] * self.spread.mean
+        return self.latest["loss"] + ridge / 2 * float(np.vdot(kernel, kernel)), gradient

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from photomill.components.models.trained import apply_head, log_softmax
 from photomill.components.train.calibration import fit_temperature
 from photomill.components.train.probe import Labelled, fit_probe
+from photomill.components.train.spread import Spread
 from photomill.components.train.suspects import suspect_labels
 
 
@@ -16,7 +19,7 @@ def clusters(seed, sizes, spread=1.0):
 
 def test_the_probe_is_as_good_as_scikit_learn():
     train, held_out, test = clusters(0, [200] * 4), clusters(1, [50] * 4), clusters(2, [1000] * 4)
-    probe = fit_probe(train, held_out, np.zeros(4, np.float32), 100, None)
+    probe = fit_probe(train, held_out, Spread(train.features), np.zeros(4, np.float32), 100, None)
     accuracy = (apply_head(probe.head, test.features).argmax(1) == test.labels).mean()
     assert accuracy > LogisticRegression(max_iter=500).fit(*train).score(*test) - 0.01
     assert probe.l2 == min(probe.tried, key=lambda fit: fit["eval_loss"])["l2"]
@@ -27,7 +30,10 @@ def test_a_rare_class_is_not_ignored():
 
     def recall(offsets):
         return (
-            apply_head(fit_probe(train, held_out, np.float32(offsets), 100, None).head, test.features).argmax(1) == 1
+            apply_head(
+                fit_probe(train, held_out, Spread(train.features), np.float32(offsets), 100, None).head, test.features
+            ).argmax(1)
+            == 1
         ).mean()
 
     assert recall([0, 0]) < 0.6
@@ -48,5 +54,26 @@ def test_a_faultless_eval_split_does_not_give_certainty():
 
 def test_wrong_labels_are_found():
     features, labels = clusters(0, [100] * 3, spread=0.3)
-    labels[[5, 150]] = 2, 0
-    assert {suspect[:2] for suspect in suspect_labels(features, labels, 3)} == {(5, 0), (150, 1)}
+    labels[[5, 150, 290]] = 2, 0, 1
+    found = suspect_labels(features, labels, 280, Spread(features[:280]), 3)
+    assert {suspect[:2] for suspect in found} == {(5, 0), (150, 1), (290, 2)}
+
+
+@given(st.integers(0, 999), st.integers(2, 6), st.sampled_from([0.03, 0.3]), st.sampled_from([1e-3, 1, 1e3]))
+def test_the_fit_reaches_the_optimum_that_scikit_learn_finds(seed, classes, l2, unit):
+    features, labels = clusters(seed, [30] * classes)
+    mixed = np.float32(features @ np.random.default_rng(seed).normal(0, unit, (20, 40)))
+    train, spread = Labelled(mixed, labels), Spread(mixed)
+    history = fit_probe(train, train, spread, np.zeros(classes, np.float32), 100, l2).history
+    scaled = np.float64(mixed - spread.mean) / np.sqrt(spread.variance)
+    # With two classes it fits one column of weights where we fit two, which halves the penalty.
+    reference = LogisticRegression(C=(1 + (classes == 2)) / (2 * l2 * len(labels)), tol=1e-8, max_iter=999)
+    scores = reference.fit(scaled, labels).predict_log_proba(scaled)
+    assert history[-1]["loss"] == pytest.approx(-scores[range(len(labels)), labels].mean(), rel=0.05)
+
+
+@pytest.mark.parametrize("features", [np.ones((30, 8)), np.arange(30)[:, None] * np.ones(500)])
+def test_features_that_hardly_vary_still_give_a_head(features):
+    train = Labelled(np.float32(features), np.arange(30) // 15)
+    probe = fit_probe(train, train, Spread(train.features), np.zeros(2, np.float32), 100, 0.0)
+    assert np.isfinite(apply_head(probe.head, train.features)).all()
