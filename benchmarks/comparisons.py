@@ -227,7 +227,7 @@ def airflow(bench: Bench) -> Iterator[Row]:
 def latency(bench: Bench) -> Iterator[Row]:
     photos, port = bench.photos(15_000), free_port()
     with child(
-        [sys.executable, "-u", f"{HERE}/slow_store.py", str(photos), str(port)], {}, stdout=subprocess.PIPE
+        [sys.executable, f"{HERE}/slow_store.py", str(photos), str(port)], {}, stdout=subprocess.PIPE
     ) as store:
         next(iter(store.stdout or ()))
         emulator = {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{port}"}

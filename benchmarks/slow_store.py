@@ -1,14 +1,15 @@
 """Serves a folder as the read-only GCS bucket `photos`, 50 ms late: `FOLDER PORT`.
 
-The emulator that the tests use would spend more of the machine than the client does.
+It is this bare because it shares the machine with what is timed. The tests' emulator would take most of it.
 """
 
 import asyncio
+import json
 import sys
 from bisect import bisect_left
 from pathlib import Path
-
-from aiohttp import web
+from typing import Any
+from urllib.parse import parse_qsl, unquote
 
 LATENCY, PAGE = 0.05, 1000
 folder = Path(sys.argv[1])
@@ -17,35 +18,45 @@ names = sorted(contents)
 
 
 def described(name: str) -> dict[str, str]:
-    return {
-        "kind": "storage#object",
-        "name": name,
-        "bucket": "photos",
-        "size": str(len(contents[name])),
-        "generation": "1",
-    }
+    return {"name": name, "bucket": "photos", "size": str(len(contents[name])), "generation": "1"}
 
 
-async def answer(request: web.Request) -> web.Response:
-    await asyncio.sleep(LATENCY)
-    name, query = request.path.partition("/o")[2].removeprefix("/"), request.query
-    if name:
-        if name not in contents:
-            return web.json_response({"error": {"code": 404, "message": "Not found"}}, status=404)
-        return web.Response(body=contents[name]) if query.get("alt") == "media" else web.json_response(described(name))
+def listing(query: dict[str, str]) -> dict[str, Any]:
     prefix = query.get("prefix", "")
     first, end = bisect_left(names, query.get("pageToken") or prefix), bisect_left(names, prefix + "\U0010ffff")
     if query.get("delimiter"):
         below = {prefix + "".join(name.removeprefix(prefix).partition("/")[:2]) for name in names[first:end]}
-        items = [described(name) for name in sorted(below) if name in contents]
-        return web.json_response(
-            {"kind": "storage#objects", "items": items, "prefixes": sorted(below - contents.keys())}
-        )
+        return {"items": [*map(described, below & contents.keys())], "prefixes": sorted(below - contents.keys())}
     last = min(end, first + PAGE)
-    more = {"nextPageToken": names[last]} if last < end else {}
-    return web.json_response({"kind": "storage#objects", "items": [*map(described, names[first:last])], **more})
+    return {"items": [*map(described, names[first:last])]} | ({"nextPageToken": names[last]} if last < end else {})
 
 
-app = web.Application()
-app.router.add_get("/{path:.*}", answer)
-web.run_app(app, host="127.0.0.1", port=int(sys.argv[2]), access_log=None, backlog=1024)
+def answer(target: str) -> tuple[int, bytes]:
+    path, _, query = target.partition("?")
+    name = unquote(path.partition("/o")[2].removeprefix("/"))
+    if not name:
+        return 200, json.dumps({"kind": "storage#objects", **listing(dict(parse_qsl(query)))}).encode()
+    if name not in contents:
+        return 404, b"{}"
+    return 200, contents[name] if "alt=media" in query else json.dumps(described(name)).encode()
+
+
+class Connection(asyncio.Protocol):
+    def connection_made(self, transport: Any) -> None:
+        self.transport, self.request = transport, b""
+
+    def data_received(self, data: bytes) -> None:
+        self.request += data
+        if self.request.endswith(b"\r\n\r\n"):
+            (status, body), self.request = answer(self.request.split(b" ", 2)[1].decode()), b""
+            response = b"HTTP/1.1 %d -\r\nContent-Length: %d\r\n\r\n%b" % (status, len(body), body)
+            asyncio.get_running_loop().call_later(LATENCY, self.transport.write, response)
+
+
+async def serve() -> None:
+    server = await asyncio.get_running_loop().create_server(Connection, "127.0.0.1", int(sys.argv[2]), backlog=1024)
+    print("ready", flush=True)
+    await server.serve_forever()
+
+
+asyncio.run(serve())

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import importlib
 import logging
 import os
@@ -77,6 +78,11 @@ def _lean() -> contextlib.AbstractContextManager[None]:
     return _without(*_OPTIONAL if skips_optional_imports else ())
 
 
+def collect_garbage_rarely() -> None:
+    """At the default, a third of the time to import TensorFlow and Beam goes to collections that find nothing."""
+    gc.set_threshold(200_000)
+
+
 def compilation_cache(backend: str) -> str:
     return str(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "photomill", backend))
 
@@ -132,6 +138,7 @@ def openvino() -> Any:
 
 @functools.cache
 def beam() -> Any:
+    logging.getLogger("apache_beam.io.mongodbio").setLevel(logging.ERROR)
     with _lean():
         import apache_beam.runners.portability.fn_api_runner.fn_runner
     return apache_beam

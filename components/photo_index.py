@@ -24,7 +24,7 @@ class Photo(NamedTuple):
     size: int
 
     def original(self) -> bytes:
-        return Entry(self.source, size=self.size, pack=self.pack, offset=self.offset).read()
+        return storage.read(*Entry(self.source, size=self.size, pack=self.pack, offset=self.offset).span)
 
 
 COLUMNS = ("source", "label", "split", "status", "reason")

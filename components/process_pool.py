@@ -16,6 +16,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from . import frameworks
 from .errors import PhotomillError
 from .parallel import thread_limits
 
@@ -87,6 +88,7 @@ def _serve(channel: socket.socket) -> None:
 
 
 if __name__ == "__main__":
+    frameworks.collect_garbage_rarely()
     importlib.import_module(sys.argv[1])
     with contextlib.suppress(ConnectionError):
         _serve(socket.socket(fileno=0))

@@ -1,6 +1,5 @@
 """The `photomill` command. It imports the work only once the arguments have parsed, so `--help` is instant."""
 
-import gc
 import json
 import logging
 import os
@@ -12,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..components import frameworks
 from ..components.errors import InputError, PhotomillError
 from ..components.progress import StandardError, count, log
 from .processes import exit_on_sigterm, follow_parent
@@ -49,7 +49,6 @@ def _config(file: str | None, overrides: list[str] | None, **more: Any) -> Any:
 
 
 def _run(config: Any, day: str | None, until: str, run_id: str | None, as_json: bool, resume: bool = False) -> None:
-    from ..components import frameworks
     from ..components.cluster import CONTAINED
     from . import display, runner
 
@@ -228,8 +227,7 @@ def clean(
 
 
 def main() -> None:
-    # At the default, a third of the time to import TensorFlow and Beam goes to collections that find nothing.
-    gc.set_threshold(200_000)
+    frameworks.collect_garbage_rarely()
     sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     follow_parent()
     exit_on_sigterm()

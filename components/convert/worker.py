@@ -9,7 +9,8 @@ from typing import Any
 from .. import storage, tfrecord
 from ..buckets import Buckets
 from ..digests import digest
-from ..parallel import REQUESTS, map_ahead
+from ..many_reads import read_many
+from ..parallel import map_ahead
 from ..photos.decode import BadPhoto, NotAPhoto
 from ..photos.picture import MAX_BYTES, size_problem
 from ..records import Checked, Record, RecordStore
@@ -54,15 +55,8 @@ def _claims_to_be_photo(entry: Entry) -> bool:
 
 
 def _read_all(entries: list[Entry]) -> Iterator[bytes | None]:
-    def read(entry: Entry) -> bytes | None:
-        try:
-            return b"" if entry.size > MAX_BYTES else entry.read()
-        except FileNotFoundError:
-            return None
-
-    if all(storage.is_local(entry.pack or entry.source) for entry in entries):
-        return map(read, entries)
-    return map_ahead(read, entries, REQUESTS, ahead=len(entries))
+    files = read_many([entry.span for entry in entries if entry.size <= MAX_BYTES])
+    return (next(files) if entry.size <= MAX_BYTES else b"" for entry in entries)
 
 
 def _write_shard(store: RecordStore, photos: list[Converted]) -> list[Record]:

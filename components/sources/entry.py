@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from .. import storage
+from ..many_reads import Span
 
 _PHOTO_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|mpo|png|webp|gif|bmp|tiff?|hei[cf]|avif|dng|cr[23]|nef|arw)$", re.I)
 _CLUTTER_FOLDER = re.compile(r"\..*|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|System Volume Information", re.I)
@@ -34,8 +34,9 @@ class Entry(NamedTuple):
     """Set when the listing already shows that the photo cannot be used."""
     reason: str = ""
 
-    def read(self) -> bytes:
-        return storage.read(self.pack, self.offset, self.size) if self.pack else storage.read(self.source)
+    @property
+    def span(self) -> Span:
+        return Span(self.pack, self.offset, self.size) if self.pack else Span(self.source)
 
 
 def looks_like_photo(name: str) -> bool:

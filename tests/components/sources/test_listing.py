@@ -7,6 +7,7 @@ from datetime import date
 import numpy as np
 import pytest
 
+from photomill.components import storage
 from photomill.components import frameworks
 from photomill.components.errors import InputError
 from photomill.components.photos.decode import decode
@@ -147,7 +148,7 @@ def test_a_manifest_resolves_paths_and_reports_by_line(make, listed):
 def test_archives(make, listed, tmp_path, kind):
     root = make("top/a/é.jpg", "top/b/2.jpg", "top/LICENSE.txt", "__MACOSX/top/a/._1.jpg")
     archive = shutil.make_archive(tmp_path / "photos", kind, root)
-    assert [(entry.source, entry.label, entry.read().decode()) for entry in listed(archive).entries] == [
+    assert [(entry.source, entry.label, storage.read(*entry.span).decode()) for entry in listed(archive).entries] == [
         (f"{archive}!top/a/é.jpg", "a", "top/a/é.jpg"),
         (f"{archive}!top/b/2.jpg", "b", "top/b/2.jpg"),
     ]
@@ -188,13 +189,13 @@ def test_existing_tfrecords(listed, tmp_path):
     floats = (pixels / 255).ravel().tolist()
     write_tfrecord(tmp_path / "a" / "x.tfrecord", [{"image/encoded": [scene(0)], "image/class/text": [b"rose"]}])
     (entry,) = listed(tmp_path / "a" / "x.tfrecord").entries
-    assert (entry.label, entry.read()) == ("rose", scene(0))
+    assert (entry.label, storage.read(*entry.span)) == ("rose", scene(0))
 
     book = {"image": floats, "shape": [8, 12, 3], "label": [b"daisy"], "label_int": [0]}
     write_tfrecord(tmp_path / "b" / "valid-00000-of-00001.gz", [book], "GZIP")
     (entry,) = listed(tmp_path / "b").entries
     assert (entry.label, entry.split) == ("daisy", "eval")
-    assert (decode(entry.read(), 320).pixels == pixels).all()
+    assert (decode(storage.read(*entry.span), 320).pixels == pixels).all()
 
     # The second photo alone would pass for one from 0 to 1.
     rows = [
