@@ -226,9 +226,7 @@ def airflow(bench: Bench) -> Iterator[Row]:
 
 def latency(bench: Bench) -> Iterator[Row]:
     photos, port = bench.photos(15_000), free_port()
-    with child(
-        [sys.executable, f"{HERE}/slow_store.py", str(photos), str(port)], {}, stdout=subprocess.PIPE
-    ) as store:
+    with child([sys.executable, f"{HERE}/slow_store.py", str(photos), str(port)], {}, stdout=subprocess.PIPE) as store:
         next(iter(store.stdout or ()))
         emulator = {"STORAGE_EMULATOR_HOST": f"http://127.0.0.1:{port}"}
         ours, theirs = bench.in_turns(

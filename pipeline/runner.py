@@ -1,13 +1,15 @@
 """Runs the chain: each step once per set of inputs, whichever run asks first."""
 
+import errno
 import os
+import tempfile
 import time
 from datetime import date
 from typing import Any
 
 from ..components import cluster, formats, storage
 from ..components.digests import digest
-from ..components.errors import InputError
+from ..components.errors import InputError, PhotomillError
 from ..components.locks import lock
 from ..components.models.weights import fetch_weights
 from ..components.progress import log
@@ -171,7 +173,13 @@ def _execute(current: Run, step: str, key: str) -> bool:
             current.save()
         else:
             storage.remove(output)
-        report = STEPS[step].execute(current, output)
+        try:
+            report = STEPS[step].execute(current, output)
+        except Exception as error:
+            # TensorFlow and Beam report a full disk in types and words of their own.
+            if isinstance(error, PhotomillError) or os.strerror(errno.ENOSPC) not in str(error):
+                raise
+            raise PhotomillError(f"Cannot write in {tempfile.gettempdir()}: {os.strerror(errno.ENOSPC)}") from error
         fields = report if isinstance(report, dict) else report._asdict()
         formats.write_document(f"{output}/manifest.json", {"step": step, "inputs": key, "report": fields})
     return True

@@ -13,6 +13,8 @@ from .spread import Spread, parts
 
 # Penalties on the summed loss, strongest first; each fit starts from the one before.
 PENALTIES = (1000.0, 200.0, 40.0, 8.0, 1.5, 0.3)
+# With over twice as many photos, the penalty is chosen on this many, and only the last fit reads them all.
+PATH_PHOTOS = 10_000
 
 
 class Labelled(NamedTuple):
@@ -32,21 +34,46 @@ def fit_probe(
     train: Labelled, held_out: Labelled, spread: Spread, offsets: np.ndarray, epochs: int, l2: float | None
 ) -> Probe:
     """Choose the penalty and the epoch by calibrated loss on `held_out`. `offsets` are added to the logits."""
-    weights = np.zeros((len(offsets), len(spread.mean) + 1), np.float32)
-    fits: list[tuple[float, Probe]] = []
-    problem = _Problem(train, spread, offsets)
-    for penalty in [l2] if l2 is not None else [penalty / len(train.labels) / 2 for penalty in PENALTIES]:
-        weights, loss, probe = problem.fit(weights, held_out, epochs, penalty)
-        fits.append((loss, probe))
-        if len(fits) > 2 and min(loss for loss, _ in fits[-2:]) > fits[-3][0]:
+    is_large = l2 is None and len(train.labels) > 2 * PATH_PHOTOS
+    problem = _Problem(_sample(train, PATH_PHOTOS) if is_large else train, spread, offsets)
+    weights, fits = np.zeros((len(offsets), len(spread.mean) + 1), np.float32), []
+    for penalty in [l2] if l2 is not None else [penalty / len(problem.train.labels) / 2 for penalty in PENALTIES]:
+        fits.append(problem.fit(weights, held_out, epochs, penalty))
+        weights = fits[-1].weights
+        if len(fits) > 2 and min(fit.eval_loss for fit in fits[-2:]) > fits[-3].eval_loss:
             break
-    chosen = min(range(len(fits)), key=lambda number: fits[number][0])
-    best, path = fits[chosen][1], [row for _, probe in fits for row in probe.history]
-    return best._replace(
-        epoch=sum(len(probe.history) for _, probe in fits[:chosen]) + best.epoch,
+    chosen = min(range(len(fits)), key=lambda number: fits[number].eval_loss)
+    if is_large:
+        penalty, problem.train = fits[chosen].l2 * len(problem.train.labels) / len(train.labels), train
+        fits.append(problem.fit(fits[chosen].weights, held_out, epochs, penalty))
+        chosen = len(fits) - 1
+    path = [row for fit in fits for row in fit.history]
+    return Probe(
+        head=[problem.layer(fits[chosen].kept)],
+        l2=fits[chosen].l2,
+        epoch=sum(len(fit.history) for fit in fits[:chosen]) + kept_epoch(fits[chosen].history),
         history=[row | {"epoch": epoch} for epoch, row in enumerate(path, 1)],
-        tried=[{"l2": probe.l2, "eval_loss": loss} for loss, probe in fits],
+        tried=[{"l2": fit.l2, "eval_loss": fit.eval_loss} for fit in fits],
     )
+
+
+def _sample(train: Labelled, photos: int) -> Labelled:
+    """About so many, with every class in it."""
+    by_class = np.argsort(train.labels, kind="stable")
+    rows = np.union1d(by_class[:: len(by_class) // photos], np.unique(train.labels, return_index=True)[1])
+    return Labelled(train.features[rows], train.labels[rows])
+
+
+class _Fit(NamedTuple):
+    l2: float
+    weights: np.ndarray
+    kept: np.ndarray
+    """The weights at the kept epoch."""
+    history: list[dict[str, float]]
+
+    @property
+    def eval_loss(self) -> float:
+        return self.history[kept_epoch(self.history) - 1]["eval_loss"]
 
 
 class _Problem:
@@ -58,7 +85,7 @@ class _Problem:
         # The mean of p(1 - p), by which the covariance is multiplied in the Hessian.
         self.doubt = 1 / len(offsets)
 
-    def fit(self, start: np.ndarray, held_out: Labelled, epochs: int, l2: float) -> tuple[np.ndarray, float, Probe]:
+    def fit(self, start: np.ndarray, held_out: Labelled, epochs: int, l2: float) -> _Fit:
         # The penalty is meant for features with a variance of 1.
         ridge, doubt = 2 * l2 * self.spread.variance, self.doubt
         factor = self.spread.factor(ridge / doubt)
@@ -72,9 +99,7 @@ class _Problem:
         for weights in islice(descend(lambda point: self.objective(point, ridge), start, precondition), epochs):
             history.append({"epoch": len(history) + 1, **self.latest, **self.scores(weights, held_out)})
             kept = weights if kept_epoch(history) == len(history) else kept
-        history = history or [{"epoch": 1, **self.latest, **self.scores(start, held_out)}]
-        epoch = kept_epoch(history)
-        return weights, history[epoch - 1]["eval_loss"], Probe([self.layer(kept)], l2, epoch, history, [])
+        return _Fit(l2, weights, kept, history or [{"epoch": 1, **self.latest, **self.scores(start, held_out)}])
 
     def layer(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kernel and bias for features as they are. Centring them would need a second copy of them all."""

@@ -128,6 +128,16 @@ def test_predict_reads_every_format_and_names_what_it_cannot(finished, tmp_path)
     assert [row.label or row.error for row in rows] == ["red", "green", "blue", "the JPEG is truncated"]
 
 
+def test_predict_gives_the_same_with_and_without_the_backbones_weights(finished, photos, tmp_path):
+    model = shutil.copytree(finished[1]["saved_model"], tmp_path / "model")
+    quick = predict(str(model), [str(photos / "red")])
+    description = model / "assets.extra/photomill/model.json"
+    description.write_text(description.read_text().replace("model.safetensors", "gone.safetensors"))
+    served = predict(str(model), [str(photos / "red")])
+    assert [row[:2] for row in quick] == [row[:2] for row in served]
+    assert [row.probability for row in quick] == pytest.approx([row.probability for row in served], abs=1e-4)
+
+
 def test_the_figures_hold_for_photos_that_conversion_re_encodes(tiny, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6

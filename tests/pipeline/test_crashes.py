@@ -1,5 +1,9 @@
 """`kill -9` in each step, then a rerun."""
 
+import json
+import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -63,3 +67,25 @@ def test_a_kill_in_every_step_changes_nothing(photos, tiny, finished, tmp_path):
     shards = {shard for shards in storage.read_json(result["records"]).values() for shard in shards}
     assert {str(path) for path in Path(tmp_path).glob("records/*/shards/*")} == shards
     assert len(chain.records_in(sorted(shards))) == len(np.unique(chain.embedded_ids(tmp_path))) == 180
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=40m", "tmpfs", tmp_path], capture_output=True).returncode:
+        pytest.skip("mounting a small file system needs root")
+    yield tmp_path
+    subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+def test_a_full_disk_is_named_at_every_step_and_a_rerun_succeeds(photos, tiny, finished, small_disk):
+    (small_disk / "temporary").mkdir()
+    environment = os.environ | {"TMPDIR": str(small_disk / "temporary")}
+    arguments = [*chain.arguments(photos, small_disk / "work", *tiny), "--json"]
+    for step in ("convert", "split", "transform", "train", "evaluate", "export", "publish"):
+        # Room for the smallest files only, so that the step has begun when it fails.
+        (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - 2**14))
+        last = chain.cli(step, *arguments, code=1, env=environment).stderr.splitlines()[-1]
+        assert re.fullmatch(f"Error: Cannot .* {small_disk}.*: No space left on device", last)
+        (small_disk / "filler").unlink()
+        result = json.loads(chain.cli(step, *arguments, env=environment).stdout)
+    assert (result["published"], result["accuracy"]) == (True, finished[1]["accuracy"])

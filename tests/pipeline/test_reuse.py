@@ -66,3 +66,9 @@ def test_a_single_step_leaves_the_record_of_a_whole_run_alone(photos, tiny, work
     whole = chain.run(photos, workdir, *tiny)
     chain.run(photos, workdir, *tiny, until="convert")
     assert "export" in load_record(str(workdir), whole["run"]).steps
+
+
+def test_a_photo_that_moves_into_test_is_embedded_again_exactly(photos, tiny, workdir, finished):
+    result = chain.run(photos, workdir, *tiny, "split.test=20", "split.eval=10", until="export")
+    assert result["embedded"] == result["splits"]["test"] - finished[1]["splits"]["test"] > 0
+    assert chain.report_of(result, "export")["largest_difference"] < 1e-4

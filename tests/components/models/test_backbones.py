@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +9,10 @@ from safetensors.numpy import save_file
 
 from photomill.components import frameworks
 from photomill.components.errors import InputError
-from tests.encoders import features_of
+from photomill.components.photos.picture import Geometry
+from photomill.components.photos.pixels import centre, on_canvas
+from photomill.components.photos.standardize import standardize
+from tests.encoders import encoder_of, features_of
 from tests.pictures import scene
 
 # What timm and Transformers give for the same photo. `make check-backbones` writes it.
@@ -19,6 +24,39 @@ def test_features_match_the_publishers_code(name):
     features = features_of(name, scene(0, (400, 300)))
     expected = np.array(list(REFERENCE[name].values()))
     assert np.linalg.norm(features[list(map(int, REFERENCE[name]))] - expected) < 0.01 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "per_image"),
+    [("dinov2_small", 56, False), ("mobilenet_v2", 64, True), ("efficientnet_b0", 75, False), ("resnet_18", 50, False)],
+)
+def test_keras_openvino_and_the_exported_graph_agree(name, size, per_image):
+    from photomill.components.export.saved_model import _backbone
+    from photomill.components.models.inference import _on_keras, forward_of
+
+    statistics = {"mean": None, "std": None} if per_image else {}
+    changes = {"geometry": Geometry(size=size, canvas=size + 4, resize="stretch"), **statistics}
+    encoder = encoder_of(name).model_copy(update={"picture": encoder_of(name).picture.model_copy(update=changes)})
+    picture = encoder.picture
+    photos = np.stack([on_canvas(scene(seed), picture.geometry) for seed in range(3)])
+    images = frameworks.tensorflow().constant(
+        standardize(np.float32(centre(photos, size)), picture.mean, picture.std, np)
+    )
+    expected = _on_keras(encoder).features(photos)
+
+    def error(features):
+        return np.linalg.norm(features - expected) / np.linalg.norm(expected)
+
+    assert error(_backbone(encoder)[0](images).numpy()) < 1e-4
+    assert error(forward_of(encoder, exact=True).features(photos)) < 1e-4
+    assert error(forward_of(encoder, exact=False).features(photos)) < 0.1
+
+
+def test_openvino_is_loaded_without_its_telemetry():
+    script = "import sys, photomill.components.models.on_openvino; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "openvino" in modules
+    assert not [name for name in modules if "telemetry" in name or name.startswith(("tensorflow", "keras"))]
 
 
 def test_efficientnet_b1_has_the_published_size():

@@ -7,8 +7,7 @@ from datetime import date
 import numpy as np
 import pytest
 
-from photomill.components import storage
-from photomill.components import frameworks
+from photomill.components import frameworks, storage
 from photomill.components.errors import InputError
 from photomill.components.photos.decode import decode
 from photomill.components.settings import SourceSettings

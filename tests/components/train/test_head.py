@@ -77,3 +77,14 @@ def test_features_that_hardly_vary_still_give_a_head(features):
     train = Labelled(np.float32(features), np.arange(30) // 15)
     probe = fit_probe(train, train, Spread(train.features), np.zeros(2, np.float32), 100, 0.0)
     assert np.isfinite(apply_head(probe.head, train.features)).all()
+
+
+def test_a_large_set_chooses_on_a_sample_and_fits_on_all():
+    sizes = [15_000, 15_000, 2]
+    train, held_out, test = clusters(0, sizes), clusters(1, [1000, 1000, 1]), clusters(2, [3000] * 3)
+    offsets = np.float32(np.log(np.divide(sizes, 15_000)))
+    probe = fit_probe(train, held_out, Spread(train.features), offsets, 100, None)
+    direct = fit_probe(train, held_out, Spread(train.features), offsets, 100, probe.l2)
+    assert probe.history[-1]["loss"] == pytest.approx(direct.history[-1]["loss"], rel=0.005)
+    ours, theirs = (apply_head(fit.head, test.features).argmax(1) == test.labels for fit in (probe, direct))
+    assert ours.mean() > theirs.mean() - 0.02
