@@ -7,7 +7,7 @@ FOLDERS = {"photomill.components": "components", "photomill.pipeline": "pipeline
 
 setup(
     name="photomill",
-    version="0.1.0",
+    version="0.2.0",
     description="Labelled photos in, a checked and servable classifier out, every day.",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

@@ -57,7 +57,7 @@ def for_each_batch(work: "partial[None]", batches: Sequence[Any], scratch: str, 
     Runners may repeat a call, so `work` must give the same files each time. The batches travel through storage,
     because a job's description has a size limit on most clusters.
     """
-    if not settings.is_local or len(batches) == 1:
+    if not settings.is_local or min(cores(), len(batches)) == 1:
         return _run(work, batches, scratch, settings, 1)
     # Beam's local workers are threads, so each hands its batches on to whichever process is free.
     _pools[scratch] = ProcessPool(min(cores(), len(batches)), work.func.__module__)

@@ -122,6 +122,7 @@ def keras(backend: str | None = None) -> Any:
 @functools.cache
 def tensorflow_transform() -> Any:
     tensorflow()
+    beam()
     # The import switches `tf.keras` to Keras 2, which is no business of the processes that we start.
     with _environment("TF_USE_LEGACY_KERAS", None), _lean():
         import tensorflow_transform.beam

@@ -6,8 +6,8 @@ train: {mode: fine_tune, workers: 2}
 launch:
   engine: kubernetes
   resources:
-    default: {image: registry.example.com/photomill-trainer:0.1.0, cores: 2, memory_gb: 6}
-    convert: {image: registry.example.com/photomill-airflow:0.1.0, cores: 8}
+    default: {image: registry.example.com/photomill-trainer:0.2.0, cores: 2, memory_gb: 6}
+    convert: {image: registry.example.com/photomill-airflow:0.2.0, cores: 8}
     train: {cores: 8, memory_gb: 32, gpus: 1, node_label: pool=gpu}
   kubernetes:
     namespace: ml

@@ -13,7 +13,7 @@ from .runs import Run
 
 def candidate(run: Run) -> Candidate:
     record, scores = run.record, run.report("evaluate")
-    # The manifests of release 0.1 have no recipe.
+    # The manifests of release 0.1.0 have no recipe.
     lineage = {"key": run.key("train"), "recipe": run.report("train").get("recipe") or training.recipe(run)}
     version = Version(run.key("export"), record.id, record.data_day, record.listed_at, scores["accuracy"], lineage)
     return Candidate(run.saved_model, version, scores, run.report("split")["splits"])

@@ -91,11 +91,11 @@ class FoldedLayers(Layers):
         self, x: Tensor, conv: str, norm: str, filters: int | None, kernel: int = 1, stride: int = 1
     ) -> Tensor:
         outputs = filters or self.channels(x)
+        weight = self.tensor(f"{conv}.weight", (outputs, self.channels(x) if filters else 1, kernel, kernel))
         gamma, beta, mean, variance = (
             self.tensor(f"{norm}.{part}", (outputs,)) for part in ("weight", "bias", "running_mean", "running_var")
         )
         scale = gamma / np.sqrt(variance + np.float32(BATCH_NORM_EPSILON))
-        weight = self.tensor(f"{conv}.weight", (outputs, self.channels(x) if filters else 1, kernel, kernel))
         return self.convolve(
             x, weight * scale[:, None, None, None], beta - mean * scale, stride, kernel // 2, not filters
         )

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
+from .. import frameworks
 from .layers import CONV, DEPTHWISE, LAYER_NORM_EPSILON, FoldedLayers, Tensor
+
+tf = frameworks.tensorflow()
 
 
 class TensorFlowLayers(FoldedLayers):
@@ -20,7 +22,7 @@ class TensorFlowLayers(FoldedLayers):
     def convolve(
         self, x: Tensor, weight: np.ndarray, bias: np.ndarray, stride: int, margin: int, depthwise: bool
     ) -> Tensor:
-        padding: Any = "SAME" if stride == 1 else "VALID"
+        padding = "SAME" if stride == 1 else "VALID"
         if stride > 1 and margin:
             x = tf.pad(x, [[0, 0], [margin, margin], [margin, margin], [0, 0]])
         # As constants, which a server arranges for its CPU only once.

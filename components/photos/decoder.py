@@ -22,7 +22,7 @@ CHUNK = 16
 
 class Decoder:
     def __init__(self, store: RecordStore, geometry: Geometry, in_processes: bool) -> None:
-        self.store, self.geometry = store, geometry
+        self.store, self.geometry, self.in_processes = store, geometry, in_processes
         self.shape = (geometry.canvas, geometry.canvas, 3)
         self._threads = ThreadPoolExecutor(
             cores() if in_processes or storage.is_local(store.location) else REQUESTS // 4

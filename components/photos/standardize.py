@@ -12,7 +12,7 @@ def standardize(pixels: Any, mean: Any, std: Any, ops: Any) -> Any:
     """
     if mean is None:
         centred = pixels - ops.mean(pixels, axis=(1, 2, 3), keepdims=True)
-        return centred / ops.sqrt(ops.mean(centred * centred, axis=(1, 2, 3), keepdims=True) + np.float32(1))
+        return centred / ops.sqrt(ops.mean(centred * centred, axis=(1, 2, 3), keepdims=True) + np.ones(1, np.float32))
     if isinstance(mean, tuple):
         mean, std = np.array(mean, np.float32), np.array(std, np.float32)
     return (pixels - mean * 255) * (1 / (std * 255))

@@ -101,10 +101,12 @@ class KubernetesJob:
             response = method(namespace=self.namespace, _preload_content=False, _request_timeout=60, **arguments)
             return response.data.decode(errors="replace")
         except client.ApiException as error:
-            reason = json.loads(error.body)["message"] if str(error.body).startswith("{") else error.reason
-            kinds = {404: _Absent, 401: InputError, 403: InputError, 422: InputError}
-            kind = InputError if error.status in (400, 404) and "body" in arguments else kinds.get(error.status)
-            raise (kind or PhotomillError)(f"Kubernetes refuses: {reason}") from None
+            body = str(error.body)
+            message = f"Kubernetes refuses: {json.loads(body)['message'] if body.startswith('{') else error.reason}"
+            # Only a request to create has a body, and what it can fail to find is the namespace.
+            if error.status in (401, 403, 422) or (error.status in (400, 404) and "body" in arguments):
+                raise InputError(message) from None
+            raise (_Absent if error.status == 404 else PhotomillError)(message) from None
         except urllib3.exceptions.HTTPError as error:
             raise PhotomillError(f"Cannot reach Kubernetes: {error}") from None
 

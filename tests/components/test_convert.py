@@ -1,7 +1,9 @@
 import hashlib
+import json
 import os
 import shutil
-import threading
+from functools import partial
+from pathlib import Path
 
 import psutil
 import pytest
@@ -9,20 +11,10 @@ import pytest
 from photomill.components import storage
 from photomill.components.beam_jobs import for_each_batch
 from photomill.components.errors import InputError
+from photomill.components.records import Checked, Record, RecordStore
 from photomill.components.settings import BeamSettings
-from tests import chain
+from tests import chain, meeting
 from tests.pictures import scene, write_classes
-
-BOTH, SEEN = threading.Barrier(2, timeout=60), []
-
-
-def listening():
-    return {link.laddr for link in psutil.Process().net_connections() if link.status == "LISTEN"}
-
-
-def meet(batch):
-    BOTH.wait()
-    SEEN.append(listening())
 
 
 def statuses(result):
@@ -40,10 +32,22 @@ def test_records_hold_the_files_own_bytes(photos, tmp_path):
     assert result["images"] == {"accepted": 180, "rejected": 0, "new": 180}
 
 
-def test_batches_run_together_and_open_no_port(tmp_path):
-    before = listening()
-    for_each_batch(meet, [0, 1], str(tmp_path), BeamSettings(), 2)
-    assert [before, before] == SEEN
+def test_batches_run_together_in_other_processes_and_open_no_port(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("PHOTOMILL_CORES", "2")
+    before = meeting.listening(psutil.Process())
+    for_each_batch(partial(meeting.meet, folder=tmp_path), [0, 1], str(tmp_path), BeamSettings())
+    assert [json.loads((tmp_path / f"seen-{batch}").read_text()) for batch in (0, 1)] == [before, before]
+    assert len({os.getpid(), *(int((tmp_path / f"here-{batch}").read_text()) for batch in (0, 1))}) == 3
+
+
+def test_rows_from_a_worker_that_outlived_its_run_do_not_count(photos, tmp_path):
+    store = RecordStore(f"{tmp_path}/records/320")
+    identity = hashlib.sha256((photos / "red/0-0.jpg").read_bytes()).hexdigest()
+    lost = Record(identity, "0-deleted.tfrecord", 0, 1, "red", 1, 1, 1, bytes(24), bytes(256))
+    RecordStore(f"{store.location}/pending").add([lost], [Checked("key", identity)])
+    assert chain.run(photos, tmp_path, until="convert")["images"]["new"] == 180
+    assert storage.exists(store.shard(store.records()[identity].shard))
 
 
 def test_each_unused_file_is_listed_with_its_reason(tmp_path):

@@ -76,10 +76,10 @@ def test_the_chain_runs_in_pods_and_a_group_restarts_after_a_death(node, config)
     ]
     asked = [(step, box["image"].rpartition("-")[2], box["resources"]["requests"], on) for step, box, on in seen]
     assert asked == [
-        ("convert", "airflow:0.1.0", {"cpu": "8", "memory": "6Gi"}, None),
-        ("transform", "trainer:0.1.0", {"cpu": "2", "memory": "6Gi"}, None),
-        *[("train", "trainer:0.1.0", {"cpu": "8", "memory": "32Gi", "nvidia.com/gpu": "1"}, {"pool": "gpu"})] * 4,
-        ("publish", "trainer:0.1.0", {"cpu": "2", "memory": "6Gi"}, None),
+        ("convert", "airflow:0.2.0", {"cpu": "8", "memory": "6Gi"}, None),
+        ("transform", "trainer:0.2.0", {"cpu": "2", "memory": "6Gi"}, None),
+        *[("train", "trainer:0.2.0", {"cpu": "8", "memory": "32Gi", "nvidia.com/gpu": "1"}, {"pool": "gpu"})] * 4,
+        ("publish", "trainer:0.2.0", {"cpu": "2", "memory": "6Gi"}, None),
     ]
     addresses = {file.read_text().partition(":")[0] for file in config.parent.glob("work/steps/train/**/address-*")}
     assert len(addresses) == 4

@@ -53,7 +53,9 @@ def test_a_kill_in_every_step_changes_nothing(photos, tiny, finished, tmp_path):
             "run",
             *chain.arguments(photos, tmp_path, *tiny),
         ]
-        died = subprocess.run(command, capture_output=True, text=True)
+        # With one core, shards are written by the process that is watched.
+        environment = os.environ | ({"PHOTOMILL_CORES": "1"} if "shards" in pattern else {})
+        died = subprocess.run(command, capture_output=True, text=True, env=environment)
         assert died.returncode == -9, (pattern, died.stderr)
         assert chain.versions(tmp_path) == ([1] if "verdict" in pattern else [])
 

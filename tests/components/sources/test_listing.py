@@ -206,5 +206,5 @@ def test_existing_tfrecords(listed, tmp_path):
         listed(tmp_path / "c")
     first, second = listed(tmp_path / "c", record_shape=(8, 12, 3)).entries
     assert (first.label, second.label) == ("1", "0")
-    assert (decode(first.read(), 320).pixels == pixels).all()
+    assert (decode(storage.read(*first.span), 320).pixels == pixels).all()
     assert (decode(second.read(), 320).pixels == 204).all()
