@@ -51,18 +51,21 @@ def pipeline(settings: BeamSettings, local_workers: int = 1) -> Iterator[Any]:
         yield job
 
 
-def for_each_batch(work: "partial[None]", batches: Sequence[Any], scratch: str, settings: BeamSettings) -> None:
+def for_each_batch(
+    work: "partial[None]", batches: Sequence[Any], scratch: str, settings: BeamSettings, in_processes: bool = True
+) -> None:
     """Call `work` on every batch, which is anything that JSON can hold.
 
     Runners may repeat a call, so `work` must give the same files each time. The batches travel through storage,
     because a job's description has a size limit on most clusters.
     """
-    if not settings.is_local or min(cores(), len(batches)) == 1:
-        return _run(work, batches, scratch, settings, 1)
+    threads = min(2 * cores(), len(batches))
+    if not (settings.is_local and in_processes) or min(cores(), len(batches)) == 1:
+        return _run(work, batches, scratch, settings, threads)
     # Beam's local workers are threads, so each hands its batches on to whichever process is free.
     _pools[scratch] = ProcessPool(min(cores(), len(batches)), work.func.__module__)
     try:
-        return _run(partial(_in_pool, scratch, work), batches, scratch, settings, min(2 * cores(), len(batches)))
+        return _run(partial(_in_pool, scratch, work), batches, scratch, settings, threads)
     finally:
         _pools.pop(scratch).close()
 

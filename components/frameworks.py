@@ -22,8 +22,8 @@ _OPTIONAL = (
     *("pandas", "scipy", "sklearn", "h5py", "jax", "keras.src", "tensorboard", "pymongo", "bson"),
     *("google.cloud", "google.api_core", "google.auth", "googleapiclient", "apache_beam.io.gcp", "boto3", "azure"),
 )
-# Only for a process that is ours alone and runs Beam locally: those libraries go without for good.
-skips_optional_imports = False
+# Set by the CLI when Beam runs locally. Only then are those left out, since the libraries go without them for good.
+is_own_process = False
 
 
 @contextlib.contextmanager
@@ -75,7 +75,7 @@ def _without(*modules: str) -> Iterator[None]:
 
 
 def _lean() -> contextlib.AbstractContextManager[None]:
-    return _without(*_OPTIONAL if skips_optional_imports else ())
+    return _without(*_OPTIONAL if is_own_process else ())
 
 
 def collect_garbage_rarely() -> None:

@@ -52,7 +52,7 @@ def _run(config: Any, day: str | None, until: str, run_id: str | None, as_json: 
     from ..components.cluster import CONTAINED
     from . import display, runner
 
-    frameworks.skips_optional_imports = config.beam.is_local
+    frameworks.is_own_process = config.beam.is_local
     try:
         parsed = datetime.strptime(re.sub("[/.]", "-", day), "%Y-%m-%d").date() if day else None
     except ValueError:

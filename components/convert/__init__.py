@@ -8,7 +8,7 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
-from .. import beam_jobs, storage
+from .. import beam_jobs, frameworks, storage
 from ..buckets import Buckets
 from ..errors import InputError
 from ..locks import lock
@@ -80,11 +80,14 @@ def _run(work: "partial[None]", files: list[tuple[str, Entry]], pending: RecordS
     parts = cores() * -(-len(files) // (cores() * BATCH_PHOTOS)) if beam.is_local else beam_jobs.CLUSTER_BATCHES
     size = min(BATCH_PHOTOS, -(-len(files) // parts))
     batches = list(_batches(files, max(size, LEAST_BATCH_PHOTOS)))
+    # A program that calls us may have set up a store or its credentials, which no other process would know of.
+    locations = (pending.location, *(entry.span.location for _, entry in files))
+    in_processes = frameworks.is_own_process or all(map(storage.is_local, locations))
     per_batch = len(files) / len(batches)
     with beam_jobs.polled_progress(
         "Converting photos", len(files), lambda: round(len(tables_in(f"{pending.location}/files")) * per_batch)
     ):
-        beam_jobs.for_each_batch(work, batches, pending.location, beam)
+        beam_jobs.for_each_batch(work, batches, pending.location, beam, in_processes)
 
 
 def _batches(files: list[tuple[str, Entry]], most: int) -> Iterator[list[tuple[str, Entry]]]:

@@ -103,3 +103,8 @@ def test_a_label_cannot_become_a_formula(tmp_path):
         "-1",
         "green",
     }
+
+
+def test_a_store_that_only_the_calling_program_has(photos, tmp_path):
+    storage.copy_folder(str(photos), "memory://photos/in")
+    assert chain.run("memory://photos/in", tmp_path, until="convert")["images"]["accepted"] == 180
