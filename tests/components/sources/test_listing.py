@@ -207,4 +207,4 @@ def test_existing_tfrecords(listed, tmp_path):
     first, second = listed(tmp_path / "c", record_shape=(8, 12, 3)).entries
     assert (first.label, second.label) == ("1", "0")
     assert (decode(storage.read(*first.span), 320).pixels == pixels).all()
-    assert (decode(second.read(), 320).pixels == 204).all()
+    assert (decode(storage.read(*second.span), 320).pixels == 204).all()
