@@ -93,7 +93,7 @@ def convert(bench: Bench) -> Iterator[Row]:
         photos,
         lambda: photomill("split", photos).seconds,
         lambda: peer("convert_with_img2dataset.py", photos, OUTPUT, fresh=OUTPUT).seconds,
-        lambda: peer("pillow_decode.py", photos).seconds,
+        lambda: timed(sys.executable, PEERS / "pillow_decode.py", photos).seconds,
     )
     yield Row("Convert and split 15,000 photos", ours, "img2dataset", theirs, 2)
     yield Row("The same", ours, "A bare Pillow decode", bare, 0.5)

@@ -71,7 +71,8 @@ def for_each_batch(
 
 
 def _in_pool(name: str, work: Callable[[Any], None], batch: Any) -> None:
-    _pools[name].call(work, batch)
+    # With `--direct_running_mode=multi_processing`, this already is a process of its own.
+    return _pools[name].call(work, batch) if name in _pools else work(batch)
 
 
 def _run(
@@ -95,11 +96,16 @@ def _run(
 
 def _run_batch(span: tuple[int, int], work: Callable[[Any], None], plan: str) -> None:
     try:
-        if not storage.exists(plan):
-            raise PhotomillError(f"A Beam worker cannot see {plan}. Choose a workdir that every worker can reach.")
-        work(json.loads(storage.read(plan, *span)))
+        work(_batch_at(span, plan))
     except PhotomillError as error:
         raise PhotomillError(_FAILURE + str(error)) from error
+
+
+def _batch_at(span: tuple[int, int], plan: str) -> Any:
+    try:
+        return json.loads(storage.read(plan, *span))
+    except FileNotFoundError:
+        raise PhotomillError(f"A Beam worker cannot see {plan}. Choose a workdir that all can reach.") from None
 
 
 @contextmanager

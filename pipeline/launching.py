@@ -29,7 +29,8 @@ def run_on_engine(
     run_id = run_id or f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}"
     inner, result = config.model_copy(update={"launch": LaunchSettings()}), {}
     # Neighbouring steps that want the same resources share a launch, which saves starting one for each.
-    for members, neighbours in groupby(steps, lambda step: _members(config, step)):
+    # Training has retries of its own, so it shares none.
+    for (_, members), neighbours in groupby(steps, lambda step: (step == "train", _members(config, step))):
         *_, last = neighbours
         if members is None:
             result = run_here(inner, day, last, run_id, resume)
@@ -37,22 +38,22 @@ def run_on_engine(
             command = [last] if resume else ["run", f"--until={last}"]
             options = [f"--run-id={run_id}", *([f"--date={day}"] if day else []), *as_arguments(inner), "--json"]
             name = f"photomill-{last}-{digest(config.workdir, run_id)[:10]}"
-            result = _launch(config, last, Launch(name, "", [*command, *options], *members[1:]))
+            result = _launch(config, last, Launch(name, "", [*command, *options], *members))
         resume = True
     return result
 
 
-def _members(config: Config, step: str) -> tuple[bool, list[str], dict[str, Resources]] | None:
-    """Whether the step is `train`, which has retries of its own; its roles; and each role's resources."""
+def _members(config: Config, step: str) -> tuple[list[str], dict[str, Resources]] | None:
+    """The roles of a step's members and each role's resources, or None if it runs here."""
     launch, train = config.launch, config.train
     if step not in launch.remote_steps:
         return None
     if step != "train":
-        return False, ["chief"], {"chief": launch.resources_of(step)}
+        return ["chief"], {"chief": launch.resources_of(step)}
     roles = cluster.roles(train.workers, train.parameter_servers)
     # Under all-reduce, the chief is a worker too.
     like = {"chief": () if train.parameter_servers else ("worker",)}
-    return True, roles, {role: launch.resources_of(step, *like.get(role, ()), role) for role in roles}
+    return roles, {role: launch.resources_of(step, *like.get(role, ()), role) for role in roles}
 
 
 def _launch(config: Config, step: str, launch: Launch) -> dict[str, Any]:
