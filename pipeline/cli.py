@@ -14,6 +14,7 @@ import typer
 from ..components import frameworks
 from ..components.errors import InputError, PhotomillError
 from ..components.progress import StandardError, count, log
+from .launchers.outcome import ERROR_PREFIX
 from .processes import exit_on_sigterm, follow_parent
 from .step_names import PURPOSES
 
@@ -240,7 +241,7 @@ def main() -> None:
     except SystemExit as stop:
         code = stop.code or 0
     except (PhotomillError, OSError) as error:
-        print(f"Error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        print(f"{ERROR_PREFIX}{' '.join(str(error).splitlines())}", file=sys.stderr)
         code = error.exit_code if isinstance(error, PhotomillError) else 1
     except Exception:
         traceback.print_exc()
