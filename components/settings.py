@@ -145,6 +145,8 @@ class TrainSettings(Settings):
     """Give rare classes the same say as common ones."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """Seeds the initial weights, the order of photos and the augmentation."""
+    incremental: bool = True
+    """Update a large frozen head from the added photos. Off, every run fits on all photos, whatever ran before."""
     from_served: bool = False
     """Fine-tune the served model's backbone instead of the publisher's."""
     callbacks: tuple[Annotated[str, Field(pattern=IMPORT_PATH)], ...] = ()

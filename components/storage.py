@@ -274,7 +274,7 @@ def children(location: str) -> list[str]:
 def walk(location: str, skip: Callable[[str], bool] = lambda folder: False) -> list[File]:
     """Every file below a folder, sorted. `skip` prunes local folders by their location."""
     if is_local(location):
-        return sorted(_walk_local(location, skip, ()))
+        return sorted(_walk_local(location, skip, (os.path.realpath(location),)))
     store, path = open_store(location)
     found = store.find(path, detail=True)
     return sorted(
@@ -284,16 +284,15 @@ def walk(location: str, skip: Callable[[str], bool] = lambda folder: False) -> l
     )
 
 
-def _walk_local(folder: str, skip: Callable[[str], bool], above: tuple[str, ...]) -> Iterator[File]:
+def _walk_local(folder: str, skip: Callable[[str], bool], trail: tuple[str, ...]) -> Iterator[File]:
+    """`trail` has the real paths of the folders above, and then of this one."""
     # fsspec does not follow links to folders, and data sets are often put together from links.
-    real = os.path.realpath(folder)
-    if real in above:
-        return
     with os.scandir(folder) as entries:
         for entry in entries:
             if entry.is_dir():
-                if not skip(entry.path):
-                    yield from _walk_local(entry.path, skip, (*above, real))
+                real = os.path.realpath(entry.path) if entry.is_symlink() else f"{trail[-1]}/{entry.name}"
+                if real not in trail and not skip(entry.path):
+                    yield from _walk_local(entry.path, skip, (*trail, real))
             elif entry.is_file():
                 yield _local_file(entry.path, entry.stat())
             elif entry.is_symlink():

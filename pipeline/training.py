@@ -3,7 +3,7 @@
 import os
 import sys
 import uuid
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..components import cluster, progress, storage
 from ..components.devices import choose_backend
@@ -16,7 +16,10 @@ from ..components.served import TRAINED_FOLDER, description
 from ..components.user_code import source_digest
 from .launchers.local import run_group, run_here
 from .launchers.outcome import error_of, train_with_retries
-from .runs import Run
+from .runs import Run, load_record
+
+if TYPE_CHECKING:
+    from ..components.train.update import Earlier
 
 # Set for a process that was started only to train. It names the launch.
 LAUNCH = "PHOTOMILL_LAUNCH"
@@ -52,6 +55,22 @@ def _served_start(run: Run) -> str | None:
         return None
     same_backbone = description(run.serving.folder(number))["encoder"]["backbone"] == run.config.model.backbone
     return f"{run.serving.folder(number)}/{TRAINED_FOLDER}" if same_backbone else None
+
+
+def _earlier(run: Run) -> "Earlier | None":
+    """The served model's training, if it had the same settings and no later day, and is still in the work directory."""
+    from ..components.train.update import Earlier
+
+    number = run.record.served_number
+    record = load_record(run.config.workdir, run.serving.version(number).run) if number is not None else None
+    if not (run.config.train.incremental and record and "export" in record.steps):
+        return None
+    before, ours = Run(run.config, record), run.record
+    is_alike = all(record.settings[section] == ours.settings[section] for section in ("model", "train", "augment"))
+    is_there = all(storage.exists(f"{before.output(step)}/manifest.json") for step in ("split", "train"))
+    if not (is_alike and is_there) or record.data_day > ours.data_day:
+        return None
+    return Earlier(before.dataset, before.output("train"), before.report("train"))
 
 
 def execute(run: Run, output: str) -> dict[str, Any] | None:
@@ -133,4 +152,5 @@ def _train(run: Run, output: str, group: cluster.Cluster) -> Any:
         augment,
         group,
         seen,
+        _earlier(run),
     )

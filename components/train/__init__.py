@@ -25,6 +25,7 @@ from .job import Job
 from .spread import Spread
 from .suspects import suspect_labels
 from .tensorboard import write_curves
+from .update import Earlier, plan_update
 
 
 class TrainReport(NamedTuple):
@@ -53,10 +54,12 @@ def train(
     augment: AugmentSettings,
     cluster: Cluster = Cluster(),  # noqa: B008 - immutable
     already_seen: frozenset[str] = frozenset(),
+    earlier: Earlier | None = None,
 ) -> TrainReport | None:
     """Write the trained model to `output`, resuming from any checkpoint there. Only the chief gets a report.
 
-    `already_seen` are the photos that the encoder's weights were trained on.
+    `already_seen` are the photos that the encoder's weights were trained on. The head of an `earlier` training is
+    updated if that is sound, and much quicker than fitting anew.
     """
     start = time.perf_counter()
     live = [at for at, photos in enumerate(counts) if photos]
@@ -71,7 +74,10 @@ def train(
 
     if cluster.me.role in ("ps", "evaluator") or (cluster.has_servers and cluster.rank):
         return _assist(job)
-    engine = _engine(job)
+    update = plan_update(earlier, job, classes) if earlier and job.only_probes else None
+    if update:
+        job, already_seen = update.job, already_seen | update.model.seen
+    engine, cut = _engine(job), len(job.train)
     device = engine.device if engine else Device("OpenVINO", "cpu", "CPU", 1)
     if not cluster.rank:
         log.info(f"  on {device}, in {count(len(cluster.members), 'process', 'processes')}")
@@ -80,14 +86,13 @@ def train(
         features, embedded = _embed_all(job)
         if cluster.rank and job.only_probes:
             return None
-        spread = Spread(features[: len(fitted)])
-        head, stages["head"] = job.fit_head(features, spread, engine)
-        if not cluster.rank:
-            suspects = [
-                {"id": learned[row].id, "predicted": classes[live[likelier]], "probability": probability}
-                for row, likelier, probability in suspect_labels(features, labels, len(fitted), spread, len(live))
-            ]
-        eval_features = features[len(fitted) :].copy()
+        spread = Spread(features[:cut])
+        if update:
+            (head, stages["head"]), suspects = update.fit_head(features, spread), update.suspects(features)
+        else:
+            head, stages["head"] = job.fit_head(features, spread, engine)
+            suspects = [] if cluster.rank else suspect_labels(learned, features, labels, cut, spread, list(position))
+        eval_features = features[cut:].copy()
         del features
     tensors = None
     if engine:
@@ -102,7 +107,7 @@ def train(
         eval_features, more = embeddings.of(final, held_out)
         # The test photos are embedded here, where the accelerator is. Their labels are not read.
         embedded += more + embeddings.of(final, dataset.examples("test")).new
-    temperature, _ = fit_temperature(apply_head(head, eval_features), labels[len(fitted) :])
+    temperature, _ = fit_temperature(apply_head(head, eval_features), job.labels[cut:])
     seen = {example.id for example in learned} | already_seen
     TrainedModel(final, list(classes), _finished(head, temperature, live, len(classes)), seen).save(output)
     for name, stage in stages.items():

@@ -117,7 +117,7 @@ class Job(NamedTuple):
         plan = Plan.of(self.head_settings, self.model)
         if self.head_uses_probe or engine is None:
             probe = fit_probe(*self.divided(features), spread, self.offsets, plan.epochs, self.model.l2)
-            return probe.head, {"history": probe.history, "epoch": probe.epoch, "l2": probe.l2, "tried": probe.tried}
+            return probe.head, probe.summary | {"whole_fit": len(self.train)}
         with engine.scope():
             model = self.head_model(features.shape[1])
         from .loop import Loop

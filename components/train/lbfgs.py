@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-MEMORY = 8
+MEMORY, TRIES, FIRST_GAIN = 8, 6, 0.5
 # It stops when a step gains less than this share of the loss.
 TOLERANCE = 1e-3
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -32,10 +32,15 @@ def descend(
         for (move, change, _, curvature), share in zip(past, reversed(shares), strict=True):
             direction += (share - _dot(change, direction) / curvature) * move
 
-        for length in 0.4 ** np.arange(12, dtype=np.float32):
+        slope = _dot(gradient, direction)
+        # The preconditioner's scale can be far off, so a first step aims no further than it could well gain.
+        length = 1.0 if past else min(1.0, FIRST_GAIN * loss / max(slope, 1e-30))
+        for _ in range(TRIES):
             new_loss, new_gradient = objective(new_point := point - length * direction)
-            if new_loss <= loss - 1e-4 * length * _dot(gradient, direction):
+            if new_loss <= loss - 1e-4 * length * slope:
                 break
+            # Towards the lowest point of the parabola through what is known.
+            length *= max(0.1, length * slope / (new_loss - loss + length * slope) / 2)
         else:
             return
         yield new_point

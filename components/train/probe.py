@@ -1,14 +1,15 @@
 """Fits a linear head on embeddings with L-BFGS. The problem is convex, so this takes seconds and needs no tuning."""
 
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve
 
 from ..models.trained import Head
 from .calibration import fit_temperature, kept_epoch
-from .lbfgs import descend
+from .lbfgs import Objective, descend
 from .spread import Spread, parts
 
 # Penalties on the summed loss, strongest first; each fit starts from the one before.
@@ -28,6 +29,10 @@ class Probe(NamedTuple):
     epoch: int
     history: list[dict[str, float]]
     tried: list[dict[str, float]]
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        return {"history": self.history, "epoch": self.epoch, "l2": self.l2, "tried": self.tried}
 
 
 def fit_probe(
@@ -55,6 +60,36 @@ def fit_probe(
         history=[row | {"epoch": epoch} for epoch, row in enumerate(path, 1)],
         tried=[{"l2": fit.l2, "eval_loss": fit.eval_loss} for fit in fits],
     )
+
+
+def update_probe(
+    earlier: tuple[np.ndarray, np.ndarray],
+    sample: Labelled,
+    added: Labelled,
+    share: float,
+    held_out: Labelled,
+    spread: Spread,
+    offsets: np.ndarray,
+    epochs: int,
+    l2: float,
+) -> Probe:
+    """Move a fitted kernel and bias towards `added`, which are this `share` of all the photos.
+
+    A `sample` stands for the others. Its gradient at the start is taken off, since all of them together had none
+    there: it resists change, as they would, and teaches nothing again.
+    """
+    old, new, ridge = _Problem(sample, spread, offsets), _Problem(added, spread, offsets), 2 * l2 * spread.variance
+    start = np.column_stack([earlier[0].T, earlier[1] + spread.mean @ earlier[0]])
+    tilt = old.objective(start, ridge)[1]
+
+    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = old.objective(weights, ridge)
+        added_loss, added_gradient = new.objective(weights, 0) if share else (0, 0)
+        loss -= float(np.vdot(tilt, weights - start))
+        return (1 - share) * loss + share * added_loss, (1 - share) * (gradient - tilt) + share * added_gradient
+
+    fit = old.fit(start, held_out, epochs, l2, objective)
+    return Probe([old.layer(fit.kept)], l2, kept_epoch(fit.history), fit.history, [])
 
 
 def _sample(train: Labelled, photos: int) -> Labelled:
@@ -85,7 +120,9 @@ class _Problem:
         # The mean of p(1 - p), by which the covariance is multiplied in the Hessian.
         self.doubt = 1 / len(offsets)
 
-    def fit(self, start: np.ndarray, held_out: Labelled, epochs: int, l2: float) -> _Fit:
+    def fit(
+        self, start: np.ndarray, held_out: Labelled, epochs: int, l2: float, objective: Objective | None = None
+    ) -> _Fit:
         # The penalty is meant for features with a variance of 1.
         ridge, doubt = 2 * l2 * self.spread.variance, self.doubt
         factor = self.spread.factor(ridge / doubt)
@@ -96,7 +133,7 @@ class _Problem:
 
         history: list[dict[str, float]] = []
         weights = kept = start
-        for weights in islice(descend(lambda point: self.objective(point, ridge), start, precondition), epochs):
+        for weights in islice(descend(objective or partial(self.objective, ridge=ridge), start, precondition), epochs):
             history.append({"epoch": len(history) + 1, **self.latest, **self.scores(weights, held_out)})
             kept = weights if kept_epoch(history) == len(history) else kept
         return _Fit(l2, weights, kept, history or [{"epoch": 1, **self.latest, **self.scores(start, held_out)}])

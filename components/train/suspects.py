@@ -1,23 +1,29 @@
 """Finds the photos whose labels are likeliest to be wrong."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
+from ..dataset import Example
 from ..models.trained import log_softmax
 from .calibration import fit_temperature
 from .spread import Spread, parts
 
 SHOWN = 20
+Suspect = dict[str, Any]
 
 
 def suspect_labels(
-    features: np.ndarray, labels: np.ndarray, fitted: int, spread: Spread, classes: int
-) -> list[tuple[int, int, float]]:
-    """(row, likelier class, its probability), worst first. `spread` is that of the first `fitted` rows.
+    examples: Sequence[Example], features: np.ndarray, labels: np.ndarray, fitted: int, spread: Spread, names: list[str]
+) -> list[Suspect]:
+    """`labels` are positions in `names`, and `spread` is that of the first `fitted` rows.
 
     The head has fitted its own wrong labels, so it cannot tell. Ridge regression gives, in closed form, what a
     model that had seen every training photo but this one would say.
     """
+    classes = len(names)
     shares = (np.bincount(labels[:fitted], minlength=classes) / fitted).astype(np.float32)
     factor = spread.factor(spread.variance * len(spread.mean) / fitted / 4)
     sums = np.zeros((classes, features.shape[1]), np.float32)
@@ -33,8 +39,18 @@ def suspect_labels(
         leverage[max(0, fitted - part.start) :] = 0
         left_out = 10 * ((x @ weights - leverage * y) / (1 - leverage) + shares)
         temperature = temperature or fit_temperature(left_out, labels[part])[0]
-        scores = log_softmax(left_out / temperature)
-        likelier, probability = scores.argmax(1), np.exp(scores.max(1))
-        rows = np.flatnonzero((likelier != labels[part]) & (probability > 0.5))
-        found += [(part.start + int(row), int(likelier[row]), float(probability[row])) for row in rows]
-    return sorted(found, key=lambda suspect: -suspect[2])[:SHOWN]
+        found += contradicted(examples[part], log_softmax(left_out / temperature), names)
+    return worst(found)
+
+
+def contradicted(examples: Sequence[Example], log_probabilities: np.ndarray, names: list[str]) -> list[Suspect]:
+    guesses = zip(examples, log_probabilities.argmax(1), np.exp(log_probabilities.max(1)), strict=True)
+    return [
+        {"id": example.id, "predicted": names[likelier], "probability": float(probability)}
+        for example, likelier, probability in guesses
+        if probability > 0.5 and names[likelier] != example.label
+    ]
+
+
+def worst(suspects: list[Suspect]) -> list[Suspect]:
+    return sorted(suspects, key=lambda suspect: -suspect["probability"])[:SHOWN]
