@@ -19,7 +19,7 @@ from PIL import Image
 from photomill.components import storage
 from photomill.components.convert.inspect import inspect
 from photomill.components.records import Record, RecordStore
-from photomill.components.split.near_duplicates import find_copies
+from photomill.components.split.near_duplicates import CopyFinder
 from photomill.pipeline.demo import write_demo_photos
 
 
@@ -44,7 +44,7 @@ with tempfile.TemporaryDirectory() as scratch:
     for scale, quality in ((1, 30), (0.75, 85), (0.5, 70), (0.3, 50), (2, 80)):
         copies = records("copies", (saved(Image.open(file), scale, quality) for file in files), store)
         print(
-            f"scale {scale}, quality {quality}: found {len(find_copies(copies, originals, store)):,} of {len(copies):,}"
+            f"scale {scale}, quality {quality}: found {len(CopyFinder(store).find(copies, originals)):,} of {len(copies):,}"
         )
 
     write_demo_photos(f"{scratch}/digits")
@@ -54,5 +54,5 @@ with tempfile.TemporaryDirectory() as scratch:
         sets["Fashion-MNIST"] = (saved(Image.fromarray(photo)) for photo in pixels)
     for name, photos in sets.items():
         distinct, start = records(f"{name}.shard", photos, store), time.perf_counter()
-        flagged = find_copies(distinct, distinct, store)
+        flagged = CopyFinder(store).find(distinct, distinct)
         print(f"{name}: flagged {len(flagged):,} of {len(distinct):,} in {time.perf_counter() - start:.1f} s")

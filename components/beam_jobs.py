@@ -4,6 +4,7 @@ import json
 import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from importlib.util import find_spec
@@ -11,6 +12,7 @@ from itertools import accumulate
 from typing import Any
 
 from . import frameworks, storage
+from .digests import digest
 from .errors import InputError, PhotomillError
 from .parallel import cores
 from .process_pool import ProcessPool
@@ -21,7 +23,7 @@ from .settings import BeamSettings
 CLUSTER_BATCHES = 64
 _FAILURE = "worker failed: "
 # By name, because Beam pickles what it is given.
-_pools: dict[str, ProcessPool] = {}
+_pools: "dict[str, _Processes]" = {}
 
 
 @contextmanager
@@ -62,17 +64,31 @@ def for_each_batch(
     threads = min(2 * cores(), len(batches))
     if not (settings.is_local and in_processes) or min(cores(), len(batches)) == 1:
         return _run(work, batches, scratch, settings, threads)
-    # Beam's local workers are threads, so each hands its batches on to whichever process is free.
-    _pools[scratch] = ProcessPool(min(cores(), len(batches)), work.func.__module__)
+    # Beam takes a second to start, which the processes spend on the first batches. Options could send those elsewhere.
+    _pools[scratch] = _Processes(work, min(cores(), len(batches)), () if settings.options else batches[:threads])
     try:
         return _run(partial(_in_pool, scratch, work), batches, scratch, settings, threads)
     finally:
         _pools.pop(scratch).close()
 
 
+class _Processes:
+    """Beam's local workers are threads, so each hands its batches on to whichever process is free."""
+
+    def __init__(self, work: "partial[None]", size: int, first: Sequence[Any]) -> None:
+        pool, threads = ProcessPool(size, work.func.__module__), ThreadPoolExecutor(size)
+        self._call, self.close = partial(pool.call, work), pool.close
+        self._begun = {digest(batch): threads.submit(self._call, batch) for batch in first}
+        threads.shutdown(wait=False)
+
+    def call(self, batch: Any) -> None:
+        begun = self._begun.pop(digest(batch), None)
+        return begun.result() if begun else self._call(batch)
+
+
 def _in_pool(name: str, work: Callable[[Any], None], batch: Any) -> None:
     # With `--direct_running_mode=multi_processing`, this already is a process of its own.
-    return _pools[name].call(work, batch) if name in _pools else work(batch)
+    return _pools[name].call(batch) if name in _pools else work(batch)
 
 
 def _run(

@@ -28,6 +28,7 @@ class Photo(NamedTuple):
 
 
 COLUMNS = ("source", "label", "split", "status", "reason")
+FORMULA_STARTS = frozenset("=+-@\t\r")
 
 
 def write_index(folder: str, photos: Sequence[Photo]) -> None:
@@ -46,11 +47,10 @@ def status_counts(photos: Iterable[Photo]) -> dict[str, int]:
 
 def to_csv(rows: Iterable[Sequence[str]]) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows([_inert(cell) for cell in row] for row in rows)
+    csv.writer(text).writerows([_inert(cell) if cell[:1] in FORMULA_STARTS else cell for cell in row] for row in rows)
     return text.getvalue()
 
 
 def _inert(cell: str) -> str:
     """A spreadsheet would run a cell such as `=1+1` as a formula. Plain numbers are safe."""
-    is_formula = cell.startswith(("=", "+", "-", "@", "\t", "\r")) and not cell[1:].replace(".", "", 1).isdecimal()
-    return f"'{cell}" if is_formula else cell
+    return cell if cell[1:].replace(".", "", 1).isdecimal() else f"'{cell}"

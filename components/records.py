@@ -3,6 +3,7 @@
 shards/<name>.tfrecord       the records
 photos/<name>.parquet        where each photo's record is, and its summary
 files/<name>.parquet         which photo each source file held, or why it was refused
+compared/<name>.parquet      pairs that look alike, and whether one is a copy
 """
 
 from collections.abc import Iterable

@@ -36,7 +36,7 @@ def transform(
     with tempfile.TemporaryDirectory(prefix="photomill-") as scratch:
         # The analysis reads 30 bytes per photo, so it stays on this machine whatever runner converts them.
         with beam_jobs.pipeline(BeamSettings()) as job, tft.beam.Context(temp_dir=f"{scratch}/temp"):
-            summaries = _summaries(job, dataset.examples("train"))
+            summaries = _summaries(job, dataset.examples("train"), f"{scratch}/summaries.arrow")
             transform_fn = summaries | tft.beam.AnalyzeDataset(_preprocessing(classes, geometry, standardization))
             _ = transform_fn | tft.beam.WriteTransformFn(f"{scratch}/output")
         nothing = {"image_bytes": tf.zeros(0, tf.string), "label": tf.zeros(1, tf.string), "moments": tf.zeros((1, 6))}
@@ -53,7 +53,7 @@ def _statistics(standardization: Standardization, mean: Any, std: Any) -> tuple[
     return (mean, std) if standardization == "dataset" else FIXED_STATISTICS.get(standardization, (None, None))
 
 
-def _summaries(job: Any, examples: list[Example]) -> tuple[Any, Any]:
+def _summaries(job: Any, examples: list[Example], file: str) -> tuple[Any, Any]:
     """Each photo's label and channel moments. They give the same statistics as its pixels, without decoding."""
     from tfx_bsl.public import tfxio
 
@@ -73,11 +73,15 @@ def _summaries(job: Any, examples: list[Example]) -> tuple[Any, Any]:
     features = {"image_bytes": text, "label": text, "moments": tf.io.FixedLenFeature([6], tf.float32)}
     schema = tft.DatasetMetadata.from_feature_spec(features).schema
     adapter = tfxio.TFExampleBeamRecord("inmem", ["photomill"], schema).TensorAdapterConfig()
-    batches = [
-        table.take(np.arange(start, min(start + BATCH_ROWS, len(table)))).to_batches()[0]
-        for start in range(0, len(table), BATCH_ROWS)
-    ]
-    return job | frameworks.beam().Create(batches, reshuffle=False), adapter
+    # Through a file, since Beam would compress whatever it is handed, several times over.
+    with pa.ipc.new_stream(file, table.schema) as writer:
+        writer.write_table(table, BATCH_ROWS)
+    beam = frameworks.beam()
+    return job | beam.Create([file], reshuffle=False) | beam.FlatMap(_batches_in), adapter
+
+
+def _batches_in(file: str) -> list[Any]:
+    return list(frameworks.arrow().ipc.open_stream(file))
 
 
 def _preprocessing(classes: Sequence[str], geometry: Geometry, standardization: Standardization) -> Any:

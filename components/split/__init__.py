@@ -12,7 +12,7 @@ from ..photo_index import Photo, read_index, status_counts, write_index
 from ..progress import count, some
 from ..records import Record, RecordStore
 from ..settings import SplitSettings
-from .near_duplicates import find_copies
+from .near_duplicates import CopyFinder
 from .shards import place
 
 # Copies that do not cross from train into another split are only reported, so a sample of them is enough.
@@ -85,8 +85,10 @@ def _mark_near_duplicates(
     accepted = {photo.id: photo for photo in sorted(photos, key=lambda photo: photo.id) if photo.status == "accepted"}
     train = [records[identity] for identity, photo in accepted.items() if photo.split == "train"]
     held_out = [records[identity] for identity, photo in accepted.items() if photo.split != "train"]
-    leaks = find_copies(held_out, train, store)
-    others = [find_copies(part, part, store, MOST_HARMLESS_COPIES) for part in (train, held_out)]
+    finder = CopyFinder(store)
+    leaks = finder.find(held_out, train)
+    others = [finder.find(part, part, MOST_HARMLESS_COPIES) for part in (train, held_out)]
+    finder.save()
     pairs = [*leaks.items(), *sorted({(max(pair), min(pair)) for found in others for pair in found.items()})]
     if settings.drop_near_duplicates:
         photos = [

@@ -4,61 +4,96 @@ A k-d tree over the thumbnails' low frequencies proposes a few neighbours per ph
 pairs. Each proposal is then checked on the photos themselves, where a small real difference still shows.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
 
-from ..parallel import cores, map_ahead
+from .. import formats
+from ..digests import digest
+from ..parallel import chunks, cores, map_ahead
 from ..photos.decode import decode
-from ..records import THUMBNAIL_SIDE, Record, RecordStore
+from ..records import THUMBNAIL_SIDE, Record, RecordStore, read_tables
 
 FREQUENCIES = 4
 NEIGHBOURS = 3
+QUERIES_AT_ONCE = 4096
 # Differences in grey levels out of 255. `docs/inputs.md` has the measured misses and false alarms.
 THUMBNAIL_RMS = 6.0
 DETAIL_SIDE, DETAIL_RMS, DETAIL_PEAK = 64, 4.5, 24.0
 # Dark or flat photos are all alike in absolute terms, so the limits shrink with the contrast.
 FULL_CONTRAST = 25.0
+# A photo, and those that it may be a copy of.
+Proposal = tuple[Record, list[Record]]
 
 
-def find_copies(
-    photos: Sequence[Record], originals: Sequence[Record], store: RecordStore, most: int | None = None
-) -> dict[str, str]:
-    """Map the id of each of `photos` that is a near copy to that of its original, checking at most `most`."""
-    if not photos or not originals:
-        return {}
-    ours, theirs = _thumbnails(photos), _thumbnails(originals)
+class Verdict(NamedTuple):
+    photo: str
+    original: str
+    is_copy: bool
+
+
+class CopyFinder:
+    """A verdict takes two decodes, so each is kept for later runs."""
+
+    def __init__(self, store: RecordStore) -> None:
+        self.store, self._folder = store, f"{store.location}/compared"
+        self._verdicts = {row[:2]: row.is_copy for row in read_tables(self._folder, Verdict)}
+        self._new: list[Verdict] = []
+
+    def find(self, photos: Sequence[Record], originals: Sequence[Record], most: int | None = None) -> dict[str, str]:
+        """Map the id of each of `photos` that is a near copy to that of its original, checking at most `most`."""
+        proposals = list(islice(_proposals(photos, originals), most)) if photos and originals else []
+        matches = zip(proposals, map_ahead(self._original_among, proposals, 4 * cores()), strict=True)
+        return {photo.id: original for (photo, _), original in matches if original}
+
+    def save(self) -> None:
+        if rows := sorted(self._new):
+            formats.write_table(f"{self._folder}/{digest(rows)}.parquet", Verdict, rows)
+
+    def _original_among(self, proposal: Proposal) -> str | None:
+        (photo, candidates), image = proposal, None
+        for other in candidates:
+            if (pair := (photo.id, other.id)) not in self._verdicts:
+                image = image or _open(photo, self.store)
+                self._verdicts[pair] = _match(image, _open(other, self.store))
+                self._new.append(Verdict(*pair, self._verdicts[pair]))
+            if self._verdicts[pair]:
+                return other.id
+        return None
+
+
+def _proposals(photos: Sequence[Record], originals: Sequence[Record]) -> Iterator[Proposal]:
+    theirs = _thumbnails(originals)
     # The projection is orthonormal, so two close thumbnails are at least as close in the tree.
-    distances, neighbours = KDTree(_low_frequencies(theirs)).query(
-        _low_frequencies(ours), NEIGHBOURS, distance_upper_bound=THUMBNAIL_RMS * THUMBNAIL_SIDE, workers=cores()
-    )
-    proposals: dict[int, list[int]] = {}
-    for row, column in zip(*np.nonzero(np.isfinite(distances)), strict=True):
-        other = neighbours[row, column]
-        is_close = np.sqrt(np.mean((ours[row].astype(np.float32) - theirs[other]) ** 2)) <= THUMBNAIL_RMS
-        if is_close and photos[row].id != originals[other].id:
-            proposals.setdefault(row, []).append(other)
-
-    def original_of(row: int) -> str | None:
-        image = _open(photos[row], store)
-        return next((originals[at].id for at in proposals[row] if _match(image, _open(originals[at], store))), None)
-
-    rows = list(proposals)[:most]
-    matches = zip(rows, map_ahead(original_of, rows, 4 * cores()), strict=True)
-    return {photos[row].id: original for row, original in matches if original}
+    tree, radius = KDTree(_low_frequencies(theirs)), THUMBNAIL_RMS * THUMBNAIL_SIDE
+    for part in chunks(photos, QUERIES_AT_ONCE):
+        ours = _thumbnails(part)
+        distances, neighbours = tree.query(
+            _low_frequencies(ours), NEIGHBOURS, distance_upper_bound=radius, workers=cores()
+        )
+        rows, others = np.nonzero(np.isfinite(distances))[0], neighbours[np.isfinite(distances)]
+        is_close = np.linalg.norm(ours[rows].astype(np.float32) - theirs[others], axis=1) <= radius
+        found = defaultdict(list)
+        for row, other in zip(rows[is_close].tolist(), others[is_close].tolist(), strict=True):
+            if part[row].id != originals[other].id:
+                found[row].append(originals[other])
+        yield from ((part[row], candidates) for row, candidates in found.items())
 
 
 def _thumbnails(records: Sequence[Record]) -> np.ndarray:
     pixels = np.frombuffer(b"".join(record.thumbnail for record in records), np.uint8)
-    return pixels.reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+    return pixels.reshape(len(records), -1)
 
 
 def _low_frequencies(thumbnails: np.ndarray) -> np.ndarray:
     basis = np.cos(np.pi / THUMBNAIL_SIDE * np.outer(np.arange(FREQUENCIES), np.arange(THUMBNAIL_SIDE) + 0.5))
     basis = (basis / np.linalg.norm(basis, axis=1, keepdims=True)).astype(np.float32)
-    return (basis @ thumbnails @ basis.T).reshape(len(thumbnails), -1)
+    return thumbnails.astype(np.float32) @ np.kron(basis, basis).T
 
 
 def _open(record: Record, store: RecordStore) -> Image.Image:
