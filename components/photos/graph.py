@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from . import picture
@@ -110,7 +111,8 @@ def _orientation(data: Tensor, marker: bytes, gap: int, reach: int) -> Tensor:
         octets = tf.pad(tf.io.decode_raw(exif, tf.uint8), [[0, 1]])
 
         def number(at: Tensor, length: int) -> Tensor:
-            places = tf.constant([256**place for place in range(length)], tf.int64)
+            # Reversed in the graph, these would fail its shape inference, and then no layer of the model is fused.
+            places = 256 ** np.arange(length, dtype=np.int64)
             indices = tf.minimum(at[..., None] + tf.range(length, dtype=tf.int64), tf.size(octets, tf.int64) - 1)
             digits = tf.cast(tf.gather(octets, indices), tf.int64)
             return tf.reduce_sum(digits * tf.where(order == b"II", places, places[::-1]), -1)
