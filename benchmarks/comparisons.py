@@ -11,10 +11,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
+from statistics import mean
 from typing import Any, NamedTuple
 
 import requests
-from photo_sets import CAMERA, GROUPS, originals, photo_set
+from photo_sets import CAMERA, groups, originals, photo_set
 
 from photomill.components.digests import digest
 from photomill.components.photos.picture import LEAST_DECODED_SIDE, reduction
@@ -110,23 +111,23 @@ def camera(bench: Bench) -> Iterator[Row]:
 
 
 def chain(bench: Bench) -> Iterator[Row]:
-    photos, last = bench.photos(3_700), {}
+    photos, results, scores = bench.photos(3_700), [], []
 
     def run() -> float:
-        seconds, output = photomill("run", photos, MOBILENET, GROUPS)
-        last.update(json.loads(output))
+        # One split's accuracy is off by two points as often as not, so each repeat has another.
+        seconds, output = photomill("run", photos, MOBILENET, groups(len(results)))
+        results.append(json.loads(output))
         return seconds
 
     def refit() -> float:
-        seconds, output = peer("plain_keras.py", "train", last["index"], OUTPUT, fresh=OUTPUT)
-        last["theirs"] = float(output.split()[-1])
+        seconds, output = peer("plain_keras.py", "train", results[-1]["index"], OUTPUT, fresh=OUTPUT)
+        scores.append(float(output.split()[-1]))
         return seconds
 
     ours, theirs = bench.in_turns(photos, run, refit)
-    work = f"3,700 photos to a SavedModel, `mobilenet_v2`: {last['accuracy']:.1%}"
-    yield Row(
-        work, ours, f"Plain Keras: {last['theirs']:.1%}", theirs, 3, holds=last["accuracy"] >= last["theirs"] - 1e-6
-    )
+    accuracy, plain = mean(result["accuracy"] for result in results), mean(scores)
+    work = f"3,700 photos to a SavedModel, `mobilenet_v2`: {accuracy:.1%}"
+    yield Row(work, ours, f"Plain Keras: {plain:.1%}", theirs, 3, holds=accuracy >= plain - 1e-6)
 
 
 def next_day(bench: Bench) -> Iterator[Row]:
@@ -138,8 +139,8 @@ def next_day(bench: Bench) -> Iterator[Row]:
         (folder / file.name).hardlink_to(file)
     cold, ours, again = bench.in_turns(
         days,
-        lambda: photomill("run --date=2026-01-01", days / "{date}", GROUPS).seconds,
-        *[lambda: photomill("run --date=2026-01-02", days / "{date}", GROUPS, cold=False).seconds] * 2,
+        lambda: photomill("run --date=2026-01-01", days / "{date}", groups()).seconds,
+        *[lambda: photomill("run --date=2026-01-02", days / "{date}", groups(), cold=False).seconds] * 2,
     )
     yield Row("The next day, with 5% more photos, defaults", ours, "Its own cold run of 3,523", cold, 4)
     yield Row("An unchanged rerun", again, most_extra=3)

@@ -43,9 +43,8 @@ with tempfile.TemporaryDirectory() as scratch:
     originals = records("originals", map(Path.read_bytes, files), store)
     for scale, quality in ((1, 30), (0.75, 85), (0.5, 70), (0.3, 50), (2, 80)):
         copies = records("copies", (saved(Image.open(file), scale, quality) for file in files), store)
-        print(
-            f"scale {scale}, quality {quality}: found {len(CopyFinder(store).find(copies, originals)):,} of {len(copies):,}"
-        )
+        found = CopyFinder(store).find(copies, originals)
+        print(f"scale {scale}, quality {quality}: found {len(found):,} of {len(copies):,}")
 
     write_demo_photos(f"{scratch}/digits")
     sets = {"digits": map(Path.read_bytes, Path(scratch).glob("digits/*/*/*.jpg"))}

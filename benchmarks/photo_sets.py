@@ -7,9 +7,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
-# Variants of one photo must share a split, or every accuracy would be inflated.
-GROUPS = r"source.group_pattern=-of-(\d+)\.jpg$"
 CAMERA = (4000, 3000)
+
+
+def groups(draw: int = 0) -> str:
+    """A setting by which variants of one photo share a split, as they must for a true accuracy.
+
+    Each of 20 draws takes other letters around the photo's number into the group's name, and so gives another split.
+    """
+    before, after = "-of-"[4 - draw % 5 :], ".jpg"[: draw // 5]
+    return rf"source.group_pattern=({before}\d+{after})[.jpg]*$"
 
 
 def originals(folder: Path) -> list[Path]:

@@ -54,7 +54,7 @@ def pipeline(settings: BeamSettings, local_workers: int = 1) -> Iterator[Any]:
 
 
 def for_each_batch(
-    work: "partial[None]", batches: Sequence[Any], scratch: str, settings: BeamSettings, in_processes: bool = True
+    work: "partial[Any]", batches: Sequence[Any], scratch: str, settings: BeamSettings, in_processes: bool = True
 ) -> None:
     """Call `work` on every batch, which is anything that JSON can hold.
 
@@ -75,7 +75,7 @@ def for_each_batch(
 class _Processes:
     """Beam's local workers are threads, so each hands its batches on to whichever process is free."""
 
-    def __init__(self, work: "partial[None]", size: int, first: Sequence[Any]) -> None:
+    def __init__(self, work: "partial[Any]", size: int, first: Sequence[Any]) -> None:
         pool, threads = ProcessPool(size, work.func.__module__), ThreadPoolExecutor(size)
         self._call, self.close = partial(pool.call, work), pool.close
         self._begun = {digest(batch): threads.submit(self._call, batch) for batch in first}
@@ -86,13 +86,13 @@ class _Processes:
         return begun.result() if begun else self._call(batch)
 
 
-def _in_pool(name: str, work: Callable[[Any], None], batch: Any) -> None:
+def _in_pool(name: str, work: Callable[[Any], Any], batch: Any) -> None:
     # With `--direct_running_mode=multi_processing`, this already is a process of its own.
     return _pools[name].call(batch) if name in _pools else work(batch)
 
 
 def _run(
-    work: Callable[[Any], None], batches: Sequence[Any], scratch: str, settings: BeamSettings, threads: int
+    work: Callable[[Any], Any], batches: Sequence[Any], scratch: str, settings: BeamSettings, threads: int
 ) -> None:
     beam, plan = frameworks.beam(), f"{scratch}/plan"
     encoded = [json.dumps(batch).encode() for batch in batches]
@@ -110,7 +110,7 @@ def _run(
     storage.remove(plan)
 
 
-def _run_batch(span: tuple[int, int], work: Callable[[Any], None], plan: str) -> None:
+def _run_batch(span: tuple[int, int], work: Callable[[Any], Any], plan: str) -> None:
     try:
         work(_batch_at(span, plan))
     except PhotomillError as error:

@@ -2,8 +2,10 @@
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,21 +55,24 @@ class Embeddings(NamedTuple):
         being worked on. So all end with every row, and nobody waits for a worker that has died.
         """
         found = _Found(self.folder(encoder), [example.id for example in examples], exact)
-        found.refresh()
         new = 0
         for share in [*range(rank, ranks), *range(rank)]:
             ours = [example for example in examples if int(example.id[-8:], 16) % ranks == share]
-            if any(example.id in found.missing for example in ours):
-                with lock(f"{self.folder(encoder)}/locks/{share}-of-{ranks}"):
+            with found.turn_for(ours, share, ranks) as missing:
+                if missing:
+                    self._compute(encoder, missing, exact)
                     found.refresh()
-                    missing = sorted(
-                        (example for example in ours if example.id in found.missing), key=lambda example: example[2:4]
-                    )
-                    if missing:
-                        self._compute(encoder, missing, exact)
-                        found.refresh()
-                    new += len(missing)
+                new += len(missing)
         return Embedded(found.features, new)
+
+    def add_while(self, go_on: Callable[[], bool], encoder: Encoder, examples: Sequence[Example], exact: bool) -> int:
+        """Compute missing rows in this process while `go_on()`, and say how many."""
+        if not go_on():
+            return 0
+        folder = self.folder(encoder)
+        with _Found(folder, [example.id for example in examples], exact).turn_for(examples) as missing:
+            segments = takewhile(lambda _: go_on(), chunks([row[:5] for row in missing], SEGMENT_PHOTOS))
+            return sum(_embed_segment(rows, encoder, exact, self.records, folder, go_on=go_on) for rows in segments)
 
     def _compute(self, encoder: Encoder, examples: list[Example], exact: bool) -> None:
         folder, rows = self.folder(encoder), [example[:5] for example in examples]
@@ -92,12 +97,23 @@ class _Found:
         self.missing = {identity: row for row, identity in enumerate(ids)}
         self.features = np.empty((len(ids), 0), np.float32)
         self._read: set[str] = set()
+        self.refresh()
+
+    @contextmanager
+    def turn_for(self, examples: Sequence[Example], share: int = 0, shares: int = 1) -> Iterator[list[Example]]:
+        """Those that are missing, in the order of their records. Nobody else computes them meanwhile."""
+        if not any(example.id in self.missing for example in examples):
+            yield []
+            return
+        with lock(f"{self.folder}/locks/{share}-of-{shares}"):
+            self.refresh()
+            yield sorted((example for example in examples if example.id in self.missing), key=lambda row: row[2:4])
 
     def refresh(self) -> None:
         usable = (name for name in segment_names(self.folder) if not (self.exact and name.endswith(ROUGH)))
         names = [name for name in usable if name not in self._read]
         self._read.update(names)
-        for segment in map_ahead(lambda name: formats.read_arrays(f"{self.folder}/{name}"), names, 8):
+        for segment in formats.read_all_arrays([f"{self.folder}/{name}" for name in names]):
             rows = np.array([self.missing.pop(identity, -1) for identity in unpack_ids(segment["ids"])])
             if not self.features.shape[1]:
                 self.features = np.empty((len(self.features), segment["features"].shape[1]), np.float32)
@@ -115,7 +131,8 @@ def _embed_segment(
     records: RecordStore,
     folder: str,
     show: Callable[[int], None] = lambda done: None,
-) -> None:
+    go_on: Callable[[], bool] = lambda: True,
+) -> int:
     # A Beam worker calls this from many threads, and the model is built only once.
     with _building:
         forward, decoder = _tools(encoder, exact, records)
@@ -123,11 +140,14 @@ def _embed_segment(
     for photos in map_ahead(decoder, chunks(examples, forward.batch_size), 4):
         features.append(forward.features(photos))
         show(sum(map(len, features)))
-    ids = [example.id for example in examples]
+        if not go_on():
+            break
+    ids = [example.id for example in examples[: sum(map(len, features))]]
     formats.write_arrays(
         f"{folder}/{digest(ids)}{'.npz' if exact else ROUGH}",
         {"ids": pack_ids(ids), "features": np.concatenate(features)},
     )
+    return len(ids)
 
 
 @functools.lru_cache(1)

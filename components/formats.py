@@ -2,11 +2,12 @@
 
 import io
 import typing
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from . import frameworks, storage
 from .errors import InputError
+from .parallel import map_ahead
 
 if typing.TYPE_CHECKING:
     import numpy as np
@@ -57,11 +58,17 @@ def write_arrays(location: str, arrays: Mapping[str, Any]) -> None:
 
 
 def read_arrays(location: str) -> dict[str, "np.ndarray"]:
+    return next(read_all_arrays([location]))
+
+
+def read_all_arrays(locations: Sequence[str]) -> Iterator[dict[str, "np.ndarray"]]:
     import numpy as np
 
-    arrays = dict(np.load(io.BytesIO(storage.read(location))))
-    _check(location, int(arrays.pop("format")))
-    return arrays
+    # Parsed on this thread: NumPy reads headers with `ast`, which is not thread-safe before Python 3.11.8.
+    for location, data in zip(locations, map_ahead(storage.read, locations, 8), strict=True):
+        arrays = dict(np.load(io.BytesIO(data)))
+        _check(location, int(arrays.pop("format")))
+        yield arrays
 
 
 def _check(location: str, found: int) -> None:

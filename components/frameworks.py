@@ -22,7 +22,8 @@ _OPTIONAL = (
     *("pandas", "scipy", "sklearn", "h5py", "jax", "keras.src", "tensorboard", "pymongo", "bson"),
     *("google.cloud", "google.api_core", "google.auth", "googleapiclient", "apache_beam.io.gcp", "boto3", "azure"),
 )
-# Set by the CLI when Beam runs locally. Only then are those left out, since the libraries go without them for good.
+# Whether this process runs nothing but Photomill, with Beam on this machine. Only then are those left out, since
+# the libraries go without them for good.
 is_own_process = False
 
 

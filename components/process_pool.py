@@ -22,7 +22,7 @@ from .parallel import thread_limits
 
 
 class ProcessPool:
-    def __init__(self, size: int, module: str) -> None:
+    def __init__(self, size: int, module: str, cores_each: int = 1) -> None:
         """The processes import `module` at once, while the caller gets ready."""
         self._idle: queue.SimpleQueue[socket.socket] = queue.SimpleQueue()
         members = []
@@ -32,7 +32,7 @@ class ProcessPool:
                 process = subprocess.Popen(
                     [sys.executable, "-P", "-m", __name__, module],
                     stdin=theirs.fileno(),
-                    env=os.environ | thread_limits(1),
+                    env=os.environ | thread_limits(cores_each),
                     start_new_session=True,
                 )
             members.append((ours, process))
@@ -89,6 +89,7 @@ def _serve(channel: socket.socket) -> None:
 
 if __name__ == "__main__":
     frameworks.collect_garbage_rarely()
+    frameworks.is_own_process = True
     importlib.import_module(sys.argv[1])
     with contextlib.suppress(ConnectionError):
         _serve(socket.socket(fileno=0))

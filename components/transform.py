@@ -44,9 +44,14 @@ def transform(
         storage.copy_folder(f"{scratch}/output", output)
 
     mean, std = (learned[name][0].numpy().tolist() for name in ("channel_mean", "channel_std"))
-    used_mean, used_std = _statistics(standardization, mean, std)
-    picture = Picture.model_validate({"geometry": geometry, "mean": used_mean, "std": used_std})
+    picture = picture_of(geometry, standardization, mean, std)
     return TransformReport(list(classes), learned["class_counts"][0].numpy().tolist(), mean, std, picture.model_dump())
+
+
+def picture_of(geometry: Geometry, standardization: Standardization, mean: Any = None, std: Any = None) -> Picture:
+    """Only `dataset` needs the analysis's `mean` and `std`."""
+    mean, std = _statistics(standardization, mean, std)
+    return Picture.model_validate({"geometry": geometry, "mean": mean, "std": std})
 
 
 def _statistics(standardization: Standardization, mean: Any, std: Any) -> tuple[Any, Any]:

@@ -50,6 +50,9 @@ class Run:
     config: Config
     record: RunRecord
     listing: "Listing | None" = None
+    trains_next: bool = False
+    """Whether this process goes on from the transform step."""
+    embedded_early: int = 0
     _reports: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property

@@ -55,9 +55,12 @@ def _transform_arguments(run: Run) -> tuple[Any, ...]:
 
 
 def _transform(run: Run, output: str) -> Any:
-    from ..components.transform import transform
+    from ..components.transform import picture_of, transform
+    from .early_embedding import embedding_early
 
-    return transform(run.dataset, output, *_transform_arguments(run))
+    classes, geometry, standardization = _transform_arguments(run)
+    with embedding_early(run, None if standardization == "dataset" else picture_of(geometry, standardization)):
+        return transform(run.dataset, output, classes, geometry, standardization)
 
 
 def _evaluate(run: Run, output: str) -> Any:

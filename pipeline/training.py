@@ -11,9 +11,11 @@ from ..components.digests import digest
 from ..components.errors import PhotomillError
 from ..components.models.encoder import Encoder
 from ..components.models.weights import weights_identity
+from ..components.photos.picture import Picture
 from ..components.progress import log
 from ..components.served import TRAINED_FOLDER, description
 from ..components.user_code import source_digest
+from .config import Config
 from .launchers.local import run_group, run_here
 from .launchers.outcome import error_of, train_with_retries
 from .runs import Run, load_record
@@ -79,7 +81,7 @@ def execute(run: Run, output: str) -> dict[str, Any] | None:
         report = _supervise(run, output, place)
     else:
         report = _train(run, output, cluster.Cluster())._asdict()
-    return report and report | {"recipe": recipe(run)}
+    return report and report | {"recipe": recipe(run), "embedded": report["embedded"] + run.embedded_early}
 
 
 def be_member(run: Run) -> None:
@@ -123,18 +125,20 @@ def _supervise(run: Run, output: str, place: cluster.Place | None) -> Any:
     return train_with_retries(attempt, 0 if cluster.CONTAINED in os.environ else settings.retries)
 
 
+def published_encoder(config: Config, picture: Picture) -> Encoder:
+    backbone, weights = config.model.backbone, config.model.weights
+    return Encoder(
+        backbone=backbone, weights=weights, weights_identity=weights_identity(backbone, weights), picture=picture
+    )
+
+
 def _train(run: Run, output: str, group: cluster.Cluster) -> Any:
     from ..components.models.trained import TrainedModel
     from ..components.train import train
     from ..components.train.plan import augmentation
 
     config, analysed, seen = run.config, run.report("transform"), frozenset[str]()
-    encoder = Encoder(
-        backbone=config.model.backbone,
-        weights=config.model.weights,
-        weights_identity=weights_identity(config.model.backbone, config.model.weights),
-        picture=analysed["picture"],
-    )
+    encoder = published_encoder(config, Picture.model_validate(analysed["picture"]))
     if start := _served_start(run):
         log.info(f"  starting from served version {run.record.served_number}")
         served = TrainedModel.load(start)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import frameworks
-from ..devices import computes_on_cpu, current_device
+from ..devices import computes_on_cpu, current_device, may_have_accelerator
 from ..parallel import cores
 from ..photos.pixels import centre
 from ..photos.standardize import standardize
@@ -28,6 +28,11 @@ class Forward(NamedTuple):
 
 def runs_on_openvino(encoder: Encoder) -> bool:
     return encoder.backbone in BACKBONES and computes_on_cpu()
+
+
+def needs_no_keras(backbone: str, device: str) -> bool:
+    """Whether it is known to embed on OpenVINO, without importing a backend to ask."""
+    return backbone in BACKBONES and device in ("auto", "cpu") and not may_have_accelerator()
 
 
 def forward_of(encoder: Encoder, exact: bool) -> Forward:

@@ -12,10 +12,10 @@ import numpy as np
 from .. import storage
 from ..cluster import Cluster
 from ..dataset import Dataset
-from ..devices import Device, choose_backend, may_have_accelerator
+from ..devices import Device, choose_backend
 from ..embeddings import Embeddings
 from ..models.encoder import Encoder
-from ..models.inference import runs_on_openvino
+from ..models.inference import needs_no_keras
 from ..models.trained import NEVER, TUNED_BACKBONE, Head, TrainedModel, apply_head
 from ..progress import count, log
 from ..settings import AugmentSettings, ModelSettings, TrainSettings
@@ -131,12 +131,7 @@ def _engine(job: Job) -> Engine | None:
     """None if nothing needs Keras."""
     # A probe needs no exchange of gradients: its workers only share out the embedding.
     cluster, alone = job.cluster, job.only_probes
-    if (
-        alone
-        and job.settings.device in ("auto", "cpu")
-        and not may_have_accelerator()
-        and runs_on_openvino(job.encoder)
-    ):
+    if alone and needs_no_keras(job.encoder.backbone, job.settings.device):
         return None
     if choose_backend(job.settings) == "jax":
         from .jax_engine import JaxEngine

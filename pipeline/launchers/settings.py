@@ -6,9 +6,8 @@ from pydantic import Field, field_validator
 
 from ...components import storage
 from ...components.settings import Count, Settings
-from ..step_names import STEP_NAMES
+from ..step_names import STEP_NAMES, StepName
 
-StepName = Literal["convert", "split", "transform", "train", "evaluate", "export", "publish"]
 Role = Literal["chief", "worker", "ps", "evaluator"]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file, save_file
 
 from photomill.components import formats, frameworks
 from photomill.components.errors import PhotomillError
@@ -52,6 +53,20 @@ def test_the_figures_are_the_exported_models(finished):
     assert scores["photos"] == len(rows) == result["splits"]["test"]
     assert scores["accuracy"] == (answer["label_id"] == truth).mean() > 0.9
     assert scores["loss"] == pytest.approx(-np.log(answer["probabilities"][range(len(rows)), truth]).mean(), rel=0.01)
+
+
+def test_tensorflow_can_fuse_its_layers(photos, workdir, tiny, tmp_path):
+    """One op that fails shape inference anywhere in the graph would silently cost a third of the speed."""
+    # With biases of zero there would be nothing to fuse.
+    tensors = load_file(tiny[1].partition("=")[2])
+    save_file({name: tensor + 0.01 for name, tensor in tensors.items()}, tmp_path / "biased.safetensors")
+    result = chain.run(photos, workdir, *tiny, f"model.weights={tmp_path}/biased.safetensors", until="export")
+    from tensorflow.python.eager.context import collect_graphs
+
+    with collect_graphs() as graphs:
+        chain.serve(result["saved_model"], [scene(0)])
+    convolutions = {node.op for graph in graphs for node in graph.node if "Conv2D" in node.op}
+    assert convolutions == {"_FusedConv2D"}
 
 
 def test_warm_up_requests_are_ones_that_the_model_answers(finished):

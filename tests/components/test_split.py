@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw
 from photomill.components import storage
 from photomill.components.buckets import SPLITS, Buckets
 from photomill.components.errors import InputError
+from photomill.components.split import near_duplicates
 from photomill.pipeline.demo import write_demo_photos
 from tests import chain
 from tests.pictures import encode, scene, scene_image, write_classes
@@ -86,7 +87,7 @@ def test_a_group_stays_together(photos, tmp_path):
     assert {row["split"] for row in rows} == set(SPLITS)
 
 
-def test_supplied_splits_are_respected_and_checked_for_copies(tmp_path):
+def test_supplied_splits_are_respected_and_checked_for_copies(tmp_path, monkeypatch):
     for seed, name in enumerate(["train", "val", "test"]):
         write_classes(tmp_path / "in" / name, 5, seed=seed)
     original, folder = scene_image(7, (400, 300)), tmp_path / "in"
@@ -105,6 +106,11 @@ def test_supplied_splits_are_respected_and_checked_for_copies(tmp_path):
     assert rows["same.jpg"] == ("", "duplicate")
     assert rows["with-a-defect.jpg"] == ("test", "accepted")
     assert result["splits"] == {"train": 16, "eval": 15, "test": 16}
+
+    # A later run finds the same copies without comparing the photos again.
+    monkeypatch.delattr(near_duplicates, "_open")
+    (folder / "test/red/same.jpg").unlink()
+    assert split(folder, tmp_path / "work")["images"]["near_duplicate"] == 2
 
 
 def test_look_alike_digits_are_not_taken_for_copies(tmp_path):

@@ -98,3 +98,9 @@ def test_the_demo(tmp_path):
     result = json.loads(chain.cli("demo", "--json", cwd=tmp_path).stdout)
     assert (result["published"], result["date"], len(result["classes"])) == (True, "2026-01-05", 10)
     assert chain.served_accuracy(result) == result["accuracy"] > 0.93
+
+
+def test_photos_embedded_during_the_transform_step_are_counted_and_not_embedded_again(photos, tiny, tmp_path):
+    result = json.loads(chain.cli("run", *chain.arguments(photos, tmp_path, *tiny), "--json").stdout)
+    embedded = chain.embedded_ids(tmp_path)
+    assert result["embedded"] == len(embedded) == len(set(embedded)) == 180

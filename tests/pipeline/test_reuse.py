@@ -3,7 +3,8 @@ from pathlib import Path
 
 import numpy as np
 
-from photomill.pipeline.runs import load_record
+from photomill.components.models.trained import TrainedModel
+from photomill.pipeline.runs import Run, all_records, load_record
 from tests import chain
 from tests.pictures import scene, write_classes
 
@@ -72,3 +73,14 @@ def test_a_photo_that_moves_into_test_is_embedded_again_exactly(photos, tiny, wo
     result = chain.run(photos, workdir, *tiny, "split.test=20", "split.eval=10", until="export")
     assert result["embedded"] == result["splits"]["test"] - finished[1]["splits"]["test"] > 0
     assert chain.report_of(result, "export")["largest_difference"] < 1e-4
+
+
+def test_embedding_that_is_told_to_stop_keeps_what_it_has(workdir):
+    run = Run.of(all_records(str(workdir))[0], str(workdir))
+    encoder, examples = TrainedModel.load(run.output("train")).encoder, run.dataset.examples("train")
+    expected = run.embeddings.of(encoder, examples).features
+    shutil.rmtree(workdir / "embeddings")
+    early = run.embeddings.add_while(iter([True, True, False, False]).__next__, encoder, examples, exact=True)
+    features, rest = run.embeddings.of(encoder, examples)
+    assert early > 0 and early + rest == len(examples)
+    assert np.allclose(features, expected, atol=1e-6)

@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
+from photomill.components.dataset import Example
 from photomill.components.models.trained import apply_head, log_softmax
 from photomill.components.train.calibration import fit_temperature
-from photomill.components.train.probe import Labelled, fit_probe
+from photomill.components.train.probe import Labelled, fit_probe, update_probe
 from photomill.components.train.spread import Spread
 from photomill.components.train.suspects import suspect_labels
 
@@ -55,8 +56,9 @@ def test_a_faultless_eval_split_does_not_give_certainty():
 def test_wrong_labels_are_found():
     features, labels = clusters(0, [100] * 3, spread=0.3)
     labels[[5, 150, 290]] = 2, 0, 1
-    found = suspect_labels(features, labels, 280, Spread(features[:280]), 3)
-    assert {suspect[:2] for suspect in found} == {(5, 0), (150, 1), (290, 2)}
+    examples = [Example(str(row), "abc"[label], "", 0, 0, b"") for row, label in enumerate(labels)]
+    found = suspect_labels(examples, features, labels, 280, Spread(features[:280]), list("abc"))
+    assert {(suspect["id"], suspect["predicted"]) for suspect in found} == {("5", "a"), ("150", "b"), ("290", "c")}
 
 
 @given(st.integers(0, 999), st.integers(2, 6), st.sampled_from([0.03, 0.3]), st.sampled_from([1e-3, 1, 1e3]))
@@ -88,3 +90,30 @@ def test_a_large_set_chooses_on_a_sample_and_fits_on_all():
     assert probe.history[-1]["loss"] == pytest.approx(direct.history[-1]["loss"], rel=0.005)
     ours, theirs = (apply_head(fit.head, test.features).argmax(1) == test.labels for fit in (probe, direct))
     assert ours.mean() > theirs.mean() - 0.02
+
+
+def updated(old, added, sample_step):
+    """The heads before and after an update, and after a whole fit with the same penalty."""
+    offsets, both = np.zeros(3, np.float32), Labelled(*map(np.concatenate, zip(old, added, strict=True)))
+    before, whole = (fit_probe(part, part, Spread(part.features), offsets, 100, 0.01).head for part in (old, both))
+    sample, share = Labelled(*(column[::sample_step] for column in old)), len(added.labels) / len(both.labels)
+    return (
+        before,
+        update_probe(before[0], sample, added, share, both, Spread(sample.features), offsets, 100, 0.01).head,
+        whole,
+    )
+
+
+@given(st.integers(0, 999), st.sampled_from([1, 4]))
+def test_an_update_learns_most_of_what_a_whole_fit_would(seed, sample_step):
+    old, added = clusters(seed, [600] * 3), clusters(seed + 1, [0, 0, 150])
+    # The third class has begun to look different, and more like the first.
+    added.features[:, [0, 10]] += 3
+    photos = np.concatenate([old.features, added.features])
+    before, after, whole = (np.exp(log_softmax(apply_head(head, photos))) for head in updated(old, added, sample_step))
+    assert np.square(after - whole).mean() < 0.15 * np.square(before - whole).mean()
+
+
+def test_an_update_with_nothing_added_changes_nothing():
+    before, after, _ = updated(clusters(0, [200] * 3), clusters(1, [0] * 3), 4)
+    assert np.allclose(before[0][0], after[0][0])

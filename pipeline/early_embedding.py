@@ -1,0 +1,64 @@
+"""Embeds photos during the transform step, on the cores that it leaves idle.
+
+It takes a process: a thread would wait for the GIL, and race with TensorFlow's imports.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from ..components import cluster, frameworks, storage
+from ..components.dataset import Dataset
+from ..components.embeddings import Embeddings
+from ..components.errors import PhotomillError
+from ..components.models.encoder import Encoder
+from ..components.models.inference import needs_no_keras
+from ..components.parallel import cores
+from ..components.photos.picture import Picture
+from ..components.process_pool import ProcessPool
+from .runs import Run
+from .training import published_encoder
+
+# To finish a batch. It takes longer only if another run has the turn, and training is the place to wait for that.
+STOP_SECONDS = 10
+
+
+@contextmanager
+def embedding_early(run: Run, picture: Picture | None) -> Iterator[None]:
+    """It stops with the block, and training embeds the rest. `picture` is None if the analysis has yet to give it."""
+    if not (picture and _will_embed_here(run)):
+        yield
+        return
+    work, embedded = (run.dataset, run.embeddings, published_encoder(run.config, picture)), np.zeros(1, np.int64)
+    process = ProcessPool(1, __name__, cores() - 1)
+    with ThreadPoolExecutor(1) as waiter:
+        try:
+            with tempfile.NamedTemporaryFile(prefix="photomill-") as go_on:
+                call = waiter.submit(process.call, _embed, Path(go_on.name), *work, into=embedded.data)
+                yield
+            # Training will meet the same fault, and report it.
+            with suppress(PhotomillError, TimeoutError):
+                call.result(STOP_SECONDS)
+        finally:
+            process.close()
+    run.embedded_early = int(embedded[0])
+
+
+def _will_embed_here(run: Run) -> bool:
+    config, train = run.config, run.config.train
+    is_alone = frameworks.is_own_process and train.workers == 1 and not cluster.find_place(train)
+    is_frozen = train.mode == "frozen" and config.augment is None and not train.from_served
+    has_room = cores() > 1 and storage.is_local(config.workdir)
+    return (
+        run.trains_next and is_alone and is_frozen and has_room and needs_no_keras(config.model.backbone, train.device)
+    )
+
+
+def _embed(go_on: Path, dataset: Dataset, embeddings: Embeddings, encoder: Encoder) -> np.ndarray:
+    scored = embeddings.add_while(go_on.exists, encoder, dataset.examples("test"), exact=True)
+    learned = dataset.examples("train") + dataset.examples("eval")
+    return np.array([scored + embeddings.add_while(go_on.exists, encoder, learned, exact=False)], np.int64)
