@@ -3,10 +3,12 @@
 It takes a process: a thread would wait for the GIL, and race with TensorFlow's imports.
 """
 
+import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,8 +39,9 @@ def embedding_early(run: Run, picture: Picture | None) -> Iterator[None]:
     process = ProcessPool(1, __name__, cores() - 1)
     with ThreadPoolExecutor(1) as waiter:
         try:
-            with tempfile.NamedTemporaryFile(prefix="photomill-") as go_on:
-                call = waiter.submit(process.call, _embed, Path(go_on.name), *work, into=embedded.data)
+            with tempfile.NamedTemporaryFile(prefix="photomill-") as flag:
+                go_on = partial(_is_wanted, Path(flag.name), os.getpid())
+                call = waiter.submit(process.call, _embed, go_on, *work, into=embedded.data)
                 yield
             # Training will meet the same fault, and report it.
             with suppress(PhotomillError, TimeoutError):
@@ -58,7 +61,12 @@ def _will_embed_here(run: Run) -> bool:
     )
 
 
-def _embed(go_on: Path, dataset: Dataset, embeddings: Embeddings, encoder: Encoder) -> np.ndarray:
-    scored = embeddings.add_while(go_on.exists, encoder, dataset.examples("test"), exact=True)
+def _is_wanted(flag: Path, parent: int) -> bool:
+    # A parent that is killed leaves its flag behind.
+    return flag.exists() and os.getppid() == parent
+
+
+def _embed(go_on: Callable[[], bool], dataset: Dataset, embeddings: Embeddings, encoder: Encoder) -> np.ndarray:
+    scored = embeddings.add_while(go_on, encoder, dataset.examples("test"), exact=True)
     learned = dataset.examples("train") + dataset.examples("eval")
-    return np.array([scored + embeddings.add_while(go_on.exists, encoder, learned, exact=False)], np.int64)
+    return np.array([scored + embeddings.add_while(go_on, encoder, learned, exact=False)], np.int64)

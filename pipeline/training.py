@@ -30,13 +30,15 @@ LAUNCH = "PHOTOMILL_LAUNCH"
 def recipe(run: Run) -> str:
     """Digest of the data and the settings, whatever weights the training starts from."""
     config = run.config
+    # Turning `incremental` off must not reuse an updated head.
+    neutral = {"retries", "checkpoint_seconds", *(["incremental"] if config.train.incremental else [])}
     return digest(
         run.key("transform"),
         run.report("split")["content"]["eval"],
         config.model.model_dump(exclude={"weights"}),
         weights_identity(config.model.backbone, config.model.weights),
         config.augment,
-        config.train.model_dump(exclude={"retries", "checkpoint_seconds"}),
+        config.train.model_dump(exclude=neutral),
         [source_digest(name) for name in config.train.callbacks],
     )
 

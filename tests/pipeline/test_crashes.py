@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from photomill.components import storage
@@ -53,8 +54,10 @@ def test_a_kill_in_every_step_changes_nothing(photos, tiny, finished, tmp_path):
             "run",
             *chain.arguments(photos, tmp_path, *tiny),
         ]
-        # With one core, shards are written by the process that is watched.
-        environment = os.environ | ({"PHOTOMILL_CORES": "1"} if "shards" in pattern else {})
+        # With one core, shards and embeddings are written by the process that is watched.
+        environment = os.environ | (
+            {"PHOTOMILL_CORES": "1"} if re.search("shards|transform|embeddings", pattern) else {}
+        )
         died = subprocess.run(command, capture_output=True, text=True, env=environment)
         assert died.returncode == -9, (pattern, died.stderr)
         assert chain.versions(tmp_path) == ([1] if "verdict" in pattern else [])
@@ -69,6 +72,19 @@ def test_a_kill_in_every_step_changes_nothing(photos, tiny, finished, tmp_path):
     shards = {shard for shards in storage.read_json(result["records"]).values() for shard in shards}
     assert {str(path) for path in Path(tmp_path).glob("records/*/shards/*")} == shards
     assert len(chain.records_in(sorted(shards))) == len(np.unique(chain.embedded_ids(tmp_path))) == 180
+
+
+def test_early_embedding_ends_with_a_killed_run(photos, tmp_path):
+    arguments = chain.arguments(photos, tmp_path, "model.backbone=mobilenet_v2")
+    chain.cli("split", *arguments)
+    process = chain.start("run", *arguments, env=os.environ | {"PHOTOMILL_CORES": "2"})
+    # It has begun on the test photos, and would go on to all the others.
+    chain.wait_for(lambda: any(tmp_path.glob("embeddings/*/locks/*")), pause=0.005)
+    (helper,) = psutil.Process(process.pid).children()
+    process.kill()
+    process.communicate()
+    chain.wait_for(lambda: not chain.is_alive(helper))
+    assert len(chain.embedded_ids(tmp_path)) < 180
 
 
 @pytest.fixture
