@@ -23,6 +23,7 @@ from .parallel import map_ahead
 
 # Stores where a file can be seen half-written, and where renaming is atomic. Object stores are the opposite.
 _RENAMING_PROTOCOLS = ("file", "hdfs")
+_PAGING_PROTOCOLS = ("gs", "gcs", "s3")
 _VERSION_FIELDS = (
     *("generation", "ETag", "etag", "Content-MD5"),
     *("mtime", "modification_time", "LastModified", "Last-Modified", "created"),
@@ -271,12 +272,22 @@ def children(location: str) -> list[str]:
 
 
 @_operation("list")
-def walk(location: str, skip: Callable[[str], bool] = lambda folder: False) -> list[File]:
-    """Every file below a folder, sorted. `skip` prunes local folders by their location."""
+def walk(location: str, skip: Callable[[str], bool] = lambda folder: False, side_by_side: bool = False) -> list[File]:
+    """Every file below a folder, sorted. `skip` prunes local folders by their location.
+
+    An object store lists a page at a time. `side_by_side` lists each subfolder at once, for a request more per folder.
+    """
     if is_local(location):
         return sorted(_walk_local(location, skip, (os.path.realpath(location),)))
     store, path = open_store(location)
-    found = store.find(path, detail=True)
+    if side_by_side and protocol(location) in _PAGING_PROTOCOLS:
+        top = [info for info in store.ls(path, detail=True) if info["name"].rstrip("/") != path]
+        found = {info["name"]: info for info in top if info["type"] == "file"}
+        folders = [info["name"] for info in top if info["type"] == "directory"]
+        for more in map_ahead(functools.partial(store.find, detail=True), folders):
+            found |= more
+    else:
+        found = store.find(path, detail=True)
     return sorted(
         _remote_file(location + file.removeprefix(path), info)
         for file, info in found.items()

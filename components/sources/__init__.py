@@ -92,7 +92,8 @@ def _find(partition: Partition, settings: SourceSettings, packs_dir: str, exclud
     if file and not looks_like_tfrecord(name):
         raise InputError(f"{location} is not a folder, a manifest (.csv, .tsv, .jsonl), an archive or a TFRecord file.")
 
-    files = {storage.name(location): file} if file else files_below(location, excluded)
+    # Days are already listed side by side.
+    files = {storage.name(location): file} if file else files_below(location, excluded, not partition.day)
     records = {path: file for path, file in files.items() if looks_like_tfrecord(path)}
     if records and not any(map(looks_like_photo, files)):
         return [
@@ -103,10 +104,12 @@ def _find(partition: Partition, settings: SourceSettings, packs_dir: str, exclud
     return [(path, Entry(file.location, size=file.size, stamp=file.stamp)) for path, file in files.items()]
 
 
-def files_below(folder: str, excluded: Sequence[str] = ()) -> dict[str, storage.File]:
+def files_below(folder: str, excluded: Sequence[str] = (), side_by_side: bool = False) -> dict[str, storage.File]:
     """The user's files by their path inside `folder`."""
     inside = tuple(f"{other}/" for other in excluded if other.startswith(f"{folder}/"))
-    files = storage.walk(folder, lambda child: f"{child}/" in inside or is_clutter_folder(storage.name(child)))
+    files = storage.walk(
+        folder, lambda child: f"{child}/" in inside or is_clutter_folder(storage.name(child)), side_by_side
+    )
     paths = {file.location[len(folder) + 1 :]: file for file in files if not file.location.startswith(inside)}
     return {path: file for path, file in paths.items() if not is_clutter(path)}
 

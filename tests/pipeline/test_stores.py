@@ -78,6 +78,15 @@ def test_the_whole_chain_runs_on_gcs(photos, tiny, finished, bucket):
     )
 
 
+def test_folders_listed_side_by_side_give_the_same_files(bucket):
+    names = ["top.jpg", "rose/1.jpg", "roses/1.jpg", "roses/may/2.jpg", "é [1], #?*/3.jpg", "rose.jpg"]
+    for name in [*(f"in/{name}" for name in names), "in-too/4.jpg"]:
+        storage.write(f"{bucket}/{name}", b"x")
+    found = storage.walk(f"{bucket}/in", side_by_side=True)
+    assert [file.location for file in found] == sorted(f"{bucket}/in/{name}" for name in names)
+    assert found == storage.walk(f"{bucket}/in")
+
+
 def test_a_lease_excludes_others_and_a_dead_holder_is_passed(bucket, monkeypatch):
     monkeypatch.setattr(locks, "LEASE_SECONDS", 3)
     storage.write(f"{bucket}/lock/exclusive-dead", b"0")
