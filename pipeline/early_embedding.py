@@ -30,25 +30,28 @@ STOP_SECONDS = 10
 
 
 @contextmanager
-def embedding_early(run: Run, picture: Picture | None) -> Iterator[None]:
-    """It stops with the block, and training embeds the rest. `picture` is None if the analysis has yet to give it."""
+def embedding_early(run: Run, picture: Picture | None) -> Iterator[np.ndarray]:
+    """It stops with the block, and training embeds the rest. By then, what it yields holds the number embedded.
+
+    `picture` is None if the analysis has yet to give it.
+    """
+    embedded = np.zeros(1, np.int64)
     if not (picture and _will_embed_here(run)):
-        yield
+        yield embedded
         return
-    work, embedded = (run.dataset, run.embeddings, published_encoder(run.config, picture)), np.zeros(1, np.int64)
+    work = (run.dataset, run.embeddings, published_encoder(run.config, picture))
     process = ProcessPool(1, __name__, cores() - 1)
     with ThreadPoolExecutor(1) as waiter:
         try:
             with tempfile.NamedTemporaryFile(prefix="photomill-") as flag:
                 go_on = partial(_is_wanted, Path(flag.name), os.getpid())
                 call = waiter.submit(process.call, _embed, go_on, *work, into=embedded.data)
-                yield
+                yield embedded
             # Training will meet the same fault, and report it.
             with suppress(PhotomillError, TimeoutError):
                 call.result(STOP_SECONDS)
         finally:
             process.close()
-    run.embedded_early = int(embedded[0])
 
 
 def _will_embed_here(run: Run) -> bool:
@@ -57,7 +60,7 @@ def _will_embed_here(run: Run) -> bool:
     is_frozen = train.mode == "frozen" and config.augment is None and not train.from_served
     has_room = cores() > 1 and storage.is_local(config.workdir)
     return (
-        run.trains_next and is_alone and is_frozen and has_room and needs_no_keras(config.model.backbone, train.device)
+        run.will_train and is_alone and is_frozen and has_room and needs_no_keras(config.model.backbone, train.device)
     )
 
 

@@ -52,8 +52,8 @@ def run(
         start = time.perf_counter()
         is_resumed = bool(recorded and _is_same_request(recorded, config, day))
         current = Run(config, recorded) if recorded and is_resumed else _begin(config, day, run_id, until)
-        current.trains_next = "train" in steps
-        if current.trains_next and not is_resumed:
+        current.will_train = "train" in steps or (is_resumed and cluster.CONTAINED not in os.environ)
+        if "train" in steps and not is_resumed:
             _fetch_weights_early(current)
         if is_follower:
             # A record of its own, so that only the chief writes the run's.

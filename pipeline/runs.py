@@ -50,9 +50,8 @@ class Run:
     config: Config
     record: RunRecord
     listing: "Listing | None" = None
-    trains_next: bool = False
-    """Whether this process goes on from the transform step."""
-    embedded_early: int = 0
+    will_train: bool = False
+    """Whether training is to follow the transform step, here or as a task of its own."""
     _reports: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property

@@ -59,8 +59,10 @@ def _transform(run: Run, output: str) -> Any:
     from .early_embedding import embedding_early
 
     classes, geometry, standardization = _transform_arguments(run)
-    with embedding_early(run, None if standardization == "dataset" else picture_of(geometry, standardization)):
-        return transform(run.dataset, output, classes, geometry, standardization)
+    picture = None if standardization == "dataset" else picture_of(geometry, standardization)
+    with embedding_early(run, picture) as embedded:
+        report = transform(run.dataset, output, classes, geometry, standardization)
+    return report._asdict() | {"embedded": embedded.item()}
 
 
 def _evaluate(run: Run, output: str) -> Any:

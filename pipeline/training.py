@@ -65,9 +65,11 @@ def _earlier(run: Run) -> "Earlier | None":
     """The served model's training, if it had the same settings and no later day, and is still in the work directory."""
     from ..components.train.update import Earlier
 
-    number = run.record.served_number
-    record = load_record(run.config.workdir, run.serving.version(number).run) if number is not None else None
-    if not (run.config.train.incremental and record and "export" in record.steps):
+    number = run.record.served_number or 0
+    # It may have been removed since the run began.
+    is_wanted = run.config.train.incremental and number in run.serving.numbers()
+    record = load_record(run.config.workdir, run.serving.version(number).run) if is_wanted else None
+    if not (record and "export" in record.steps):
         return None
     before, ours = Run(run.config, record), run.record
     is_alike = all(record.settings[section] == ours.settings[section] for section in ("model", "train", "augment"))
@@ -83,7 +85,8 @@ def execute(run: Run, output: str) -> dict[str, Any] | None:
         report = _supervise(run, output, place)
     else:
         report = _train(run, output, cluster.Cluster())._asdict()
-    return report and report | {"recipe": recipe(run), "embedded": report["embedded"] + run.embedded_early}
+    early = 0 if run.record.steps["transform"]["reused"] else run.report("transform").get("embedded", 0)
+    return report and report | {"recipe": recipe(run), "embedded": report["embedded"] + early}
 
 
 def be_member(run: Run) -> None:

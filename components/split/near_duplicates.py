@@ -22,7 +22,7 @@ from ..records import THUMBNAIL_SIDE, Record, RecordStore, read_tables
 FREQUENCIES = 4
 NEIGHBOURS = 3
 QUERIES_AT_ONCE = 4096
-# Differences in grey levels out of 255. `docs/inputs.md` has the measured misses and false alarms.
+# Differences in grey levels out of 255. `docs/performance.md` has the measured misses and false alarms.
 THUMBNAIL_RMS = 6.0
 DETAIL_SIDE, DETAIL_RMS, DETAIL_PEAK = 64, 4.5, 24.0
 # Dark or flat photos are all alike in absolute terms, so the limits shrink with the contrast.

@@ -22,6 +22,9 @@ class Labelled(NamedTuple):
     features: np.ndarray
     labels: np.ndarray
 
+    def rows(self, chosen: np.ndarray) -> "Labelled":
+        return Labelled(self.features[chosen], self.labels[chosen])
+
 
 class Probe(NamedTuple):
     head: Head
@@ -40,7 +43,7 @@ def fit_probe(
 ) -> Probe:
     """Choose the penalty and the epoch by calibrated loss on `held_out`. `offsets` are added to the logits."""
     is_large = l2 is None and len(train.labels) > 2 * PATH_PHOTOS
-    problem = _Problem(_sample(train, PATH_PHOTOS) if is_large else train, spread, offsets)
+    problem = _Problem(train.rows(sample_of(train.labels, PATH_PHOTOS)) if is_large else train, spread, offsets)
     weights, fits = np.zeros((len(offsets), len(spread.mean) + 1), np.float32), []
     for penalty in [l2] if l2 is not None else [penalty / len(problem.train.labels) / 2 for penalty in PENALTIES]:
         fits.append(problem.fit(weights, held_out, epochs, penalty))
@@ -92,11 +95,11 @@ def update_probe(
     return Probe([old.layer(fit.kept)], l2, kept_epoch(fit.history), fit.history, [])
 
 
-def _sample(train: Labelled, photos: int) -> Labelled:
-    """About so many, with every class in it."""
-    by_class = np.argsort(train.labels, kind="stable")
-    rows = np.union1d(by_class[:: len(by_class) // photos], np.unique(train.labels, return_index=True)[1])
-    return Labelled(train.features[rows], train.labels[rows])
+def sample_of(labels: np.ndarray, photos: int) -> np.ndarray:
+    """About so many rows, or all. Each class has its share of them, and at least one."""
+    spaced = np.linspace(0, len(labels), min(photos, len(labels)), endpoint=False, dtype=int)
+    by_class = np.argsort(labels, kind="stable")
+    return np.sort(by_class[np.union1d(spaced, np.unique(labels[by_class], return_index=True)[1])])
 
 
 class _Fit(NamedTuple):

@@ -9,7 +9,7 @@ from ..dataset import Dataset, Example
 from ..models.trained import NEVER, Head, TrainedModel
 from .job import Job
 from .plan import Plan
-from .probe import Labelled, update_probe
+from .probe import sample_of, update_probe
 from .spread import Spread
 from .suspects import contradicted, worst
 
@@ -41,7 +41,7 @@ class Update(NamedTuple):
     def fit_head(self, features: np.ndarray, spread: Spread) -> tuple[Head, dict[str, Any]]:
         job, stage = self.job, self.report["stages"]["head"]
         (train, held_out), is_added = job.divided(features), self._is_added(job.train)
-        sample, added = (Labelled(train.features[rows], train.labels[rows]) for rows in (~is_added, is_added))
+        sample, added = train.rows(~is_added), train.rows(is_added)
         live = self.model.head[0][1] > NEVER
         kernel, bias = (part[..., live] * np.float32(self.report["temperature"]) for part in self.model.head[0])
         share = len(added.labels) / self.photos
@@ -78,10 +78,12 @@ def plan_update(earlier: Earlier, job: Job, classes: Sequence[str]) -> Update | 
         return None
 
     random, known, chosen = np.random.default_rng([job.settings.seed, photos]), set(), []
-    for examples, before in ((job.train, fitted), (job.held_out, held_out)):
+    train_labels, eval_labels = np.split(job.labels, [photos])
+    for examples, labels, before in ((job.train, train_labels, fitted), (job.held_out, eval_labels, held_out)):
         is_known = np.array([example[:2] in before for example in examples])
-        known |= {examples[row].id for row in np.flatnonzero(is_known)}
-        chosen.append(np.union1d(random.permutation(np.flatnonzero(is_known))[:SAMPLE], np.flatnonzero(~is_known)))
+        rows = random.permutation(np.flatnonzero(is_known))
+        known |= {examples[row].id for row in rows}
+        chosen.append(np.union1d(rows[sample_of(labels[rows], SAMPLE)], np.flatnonzero(~is_known)))
     smaller = job._replace(
         train=[job.train[row] for row in chosen[0]],
         held_out=[job.held_out[row] for row in chosen[1]],

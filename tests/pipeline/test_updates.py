@@ -75,6 +75,12 @@ def test_all_photos_are_fitted_when_an_update_would_be_wrong(first_day, days, ti
     assert head["whole_fit"] == result["splits"]["train"] and "added" not in head
 
 
+def test_the_served_version_may_vanish_between_steps(days, tiny):
+    chain.run(f"{days}/{{date}}", days.parent / "work", *tiny, until="transform", run_id="task")
+    shutil.rmtree(days.parent / "work/serving")
+    assert "added" not in head_of(days, *tiny, until="train", run_id="task", resume=True)[1]
+
+
 def test_a_backfill_does_not_start_from_a_later_day(days, tiny):
     (days / "2026-03-01").rename(days / "2026-02-27")
     (days / "2026-03-02").rename(days / "2026-02-28")

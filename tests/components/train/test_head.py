@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from photomill.components.dataset import Example
 from photomill.components.models.trained import apply_head, log_softmax
 from photomill.components.train.calibration import fit_temperature
-from photomill.components.train.probe import Labelled, fit_probe, update_probe
+from photomill.components.train.probe import Labelled, fit_probe, sample_of, update_probe
 from photomill.components.train.spread import Spread
 from photomill.components.train.suspects import suspect_labels
 
@@ -90,6 +90,15 @@ def test_a_large_set_chooses_on_a_sample_and_fits_on_all():
     assert probe.history[-1]["loss"] == pytest.approx(direct.history[-1]["loss"], rel=0.005)
     ours, theirs = (apply_head(fit.head, test.features).argmax(1) == test.labels for fit in (probe, direct))
     assert ours.mean() > theirs.mean() - 0.02
+
+
+@given(st.lists(st.integers(1, 300), max_size=6), st.integers(1, 200))
+def test_a_sample_has_every_class_in_proportion(sizes, photos):
+    labels = np.random.default_rng(0).permutation(np.repeat(np.arange(len(sizes)), sizes))
+    rows = sample_of(labels, photos)
+    assert len(set(rows)) == len(rows)
+    for size, taken in zip(sizes, np.bincount(labels[rows]), strict=True):
+        assert taken > 0 and abs(taken - size * min(1, photos / len(labels))) <= 2
 
 
 def updated(old, added, sample_step):
