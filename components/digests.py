@@ -2,10 +2,19 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from typing import Any
+
+from .code_versions import code_tag
 
 
 def digest(*parts: Any) -> str:
     """Digest of anything made of JSON values and settings objects."""
     text = json.dumps(parts, sort_keys=True, default=lambda settings: settings.model_dump(mode="json"))
     return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def result_key(kinds: Sequence[str], *inputs: Any) -> str:
+    """The key of a stored result: a digest of its inputs, and of the versions of these kinds of code."""
+    tag = code_tag(*kinds)
+    return digest(tag, *inputs) if tag else digest(*inputs)

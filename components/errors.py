@@ -11,3 +11,14 @@ class InputError(PhotomillError):
     """The photos or the settings are at fault, so a retry would fail the same way."""
 
     exit_code = 2
+
+
+class DamagedFile(PhotomillError):
+    """A file that Photomill wrote no longer holds what was written."""
+
+    def __init__(self, location: str, cause: str) -> None:
+        super().__init__(location, cause)
+        self.location, self.cause = location, cause
+
+    def __str__(self) -> str:
+        return f"{self.location} is damaged ({self.cause}). Restore it, or delete its folder."

@@ -1,12 +1,19 @@
-"""How Photomill stores its own data: JSON documents, Parquet tables and NumPy arrays."""
+"""How Photomill stores its own data: JSON documents, Parquet tables and NumPy arrays.
 
+A file that cannot be read as what it should be raises `DamagedFile`.
+"""
+
+import contextlib
 import io
+import json
 import typing
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from . import frameworks, storage
-from .errors import InputError
+from .digests import digest
+from .errors import DamagedFile, InputError
 from .parallel import map_ahead
 
 if typing.TYPE_CHECKING:
@@ -16,16 +23,20 @@ FORMAT = 1
 Row = TypeVar("Row", bound=tuple)
 
 
-def write_document(location: str, fields: Mapping[str, Any]) -> None:
-    storage.write_json(location, {"format": FORMAT, **fields})
+def write_document(location: str, fields: Mapping[str, Any], sealed: bool = False) -> None:
+    """`sealed` adds a digest of the content, since JSON with a wrong digit in it is still JSON."""
+    document = {"format": FORMAT, **fields}
+    storage.write_json(location, document | ({"seal": digest(json.loads(json.dumps(document)))} if sealed else {}))
 
 
 def read_document(location: str) -> dict[str, Any]:
-    try:
-        fields = storage.read_json(location)
-    except ValueError:
-        raise InputError(f"{location} is damaged: it is not JSON. Restore it, or delete its folder.") from None
-    _check(location, fields.pop("format", 0))
+    data = storage.read(location)
+    with parsing(location, "JSON"):
+        fields = json.loads(data)
+        if "seal" in fields and fields.pop("seal") != digest(fields):
+            raise DamagedFile(location, "its content has changed")
+        found = fields.pop("format")
+    _check(location, found)
     return fields
 
 
@@ -36,17 +47,24 @@ def write_table(location: str, kind: type[Row], rows: Sequence[Row]) -> None:
     fields = [(field, types[hint]) for field, hint in typing.get_type_hints(kind).items()]
     columns = list(zip(*rows, strict=True)) or [()] * len(fields)
     buffer = pa.BufferOutputStream()
-    pa.parquet.write_table(pa.table(columns, schema=pa.schema(fields, {"format": str(FORMAT)})), buffer)
+    table = pa.table(columns, schema=pa.schema(fields, {"format": str(FORMAT)}))
+    pa.parquet.write_table(table, buffer, write_page_checksum=True)
     storage.write(location, buffer.getvalue().to_pybytes())
 
 
 def read_table(location: str, kind: type[Row]) -> list[Row]:
-    pa = frameworks.arrow()
-    file = pa.parquet.ParquetFile(pa.BufferReader(storage.read(location)))
-    _check(location, int(file.schema_arrow.metadata[b"format"]))
-    table = file.read(list(typing.get_type_hints(kind)))
     make: Any = kind
-    return [make(*values) for values in zip(*(column.to_pylist() for column in table.columns), strict=True)]
+    return [make(*values) for values in zip(*read_columns(location, list(typing.get_type_hints(kind))), strict=True)]
+
+
+def read_columns(location: str, names: list[str] | None = None) -> list[list[Any]]:
+    """The named columns of a table, or all."""
+    pa, data = frameworks.arrow(), storage.read(location)
+    with parsing(location, "a Parquet table"):
+        file = pa.parquet.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
+        _check(location, int(file.schema_arrow.metadata[b"format"]))
+        table = file.read(names)
+        return [table[name].to_pylist() for name in names or table.column_names]
 
 
 def write_arrays(location: str, arrays: Mapping[str, Any]) -> None:
@@ -66,9 +84,23 @@ def read_all_arrays(locations: Sequence[str]) -> Iterator[dict[str, "np.ndarray"
 
     # Parsed on this thread: NumPy reads headers with `ast`, which is not thread-safe before Python 3.11.8.
     for location, data in zip(locations, map_ahead(storage.read, locations, 8), strict=True):
-        arrays = dict(np.load(io.BytesIO(data)))
-        _check(location, int(arrays.pop("format")))
+        with parsing(location, "NumPy arrays"), zipfile.ZipFile(io.BytesIO(data)) as archive:
+            # Each member is read whole, so that its checksum is tested whatever its header says.
+            members = {name.removesuffix(".npy"): io.BytesIO(archive.read(name)) for name in archive.namelist()}
+            arrays = {name: np.load(member) for name, member in members.items()}
+            _check(location, int(arrays.pop("format")))
         yield arrays
+
+
+@contextlib.contextmanager
+def parsing(location: str, kind: str) -> Iterator[None]:
+    """For a block that parses a file which has been read already. Any failure there is damage."""
+    try:
+        yield
+    except (DamagedFile, InputError, MemoryError):
+        raise
+    except Exception as error:  # Each parser raises several types on damaged data.
+        raise DamagedFile(location, f"it cannot be read as {kind}") from error
 
 
 def _check(location: str, found: int) -> None:

@@ -27,6 +27,7 @@ class Photo(NamedTuple):
         return storage.read(*Entry(self.source, size=self.size, pack=self.pack, offset=self.offset).span)
 
 
+MISSING = "the file is missing"
 COLUMNS = ("source", "label", "split", "status", "reason")
 FORMULA_STARTS = frozenset("=+-@\t\r")
 
@@ -39,6 +40,12 @@ def write_index(folder: str, photos: Sequence[Photo]) -> None:
 
 def read_index(folder: str) -> list[Photo]:
     return formats.read_table(f"{folder}/index.parquet", Photo)
+
+
+def has_vanished_files(folder: str) -> bool:
+    """Whether any file was listed and then could not be found. A broken link is listed without a size."""
+    reasons, sizes = formats.read_columns(f"{folder}/index.parquet", ["reason", "size"])
+    return any(reason == MISSING and size for reason, size in zip(reasons, sizes, strict=True))
 
 
 def status_counts(photos: Iterable[Photo]) -> dict[str, int]:

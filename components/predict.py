@@ -15,6 +15,7 @@ from .models.inference import forward_of, runs_on_openvino
 from .models.trained import TrainedModel
 from .models.weights import has_weights
 from .parallel import REQUESTS, cores, map_ahead
+from .photo_index import MISSING
 from .photos.decode import BadPhoto, NotAPhoto, decode, passes_through
 from .photos.picture import Geometry, size_problem
 from .photos.pixels import on_canvas
@@ -52,7 +53,7 @@ def predict(saved_model: str, sources: Sequence[str]) -> list[Prediction]:
                 raise NotAPhoto(problem)
             return scorer.prepare(storage.read(location))
         except FileNotFoundError:
-            return Prediction(location, error="the file is missing")
+            return Prediction(location, error=MISSING)
         except BadPhoto as error:
             is_other_file = isinstance(error, NotAPhoto) and not (was_named or looks_like_photo(location))
             return None if is_other_file else Prediction(location, error=str(error))
@@ -76,10 +77,11 @@ def predict(saved_model: str, sources: Sequence[str]) -> list[Prediction]:
 
 
 def _scorer(saved_model: str) -> _Scorer:
-    """The trained model gives what its SavedModel does, and sooner, but it needs the backbone's own weights."""
+    """The trained model gives what its SavedModel does, and sooner, but needs the weights and code that made it."""
     model = TrainedModel.load(f"{saved_model}/{TRAINED_FOLDER}")
     encoder, geometry = model.encoder, model.encoder.picture.geometry
-    if not (runs_on_openvino(encoder) and has_weights(encoder.backbone, encoder.weights, encoder.weights_identity)):
+    has_own_weights = has_weights(encoder.backbone, encoder.weights, encoder.weights_identity)
+    if not (encoder.is_current and has_own_weights and runs_on_openvino(encoder)):
         return _Scorer(partial(_servable, geometry=geometry), ServedModel(saved_model).probabilities, SAVED_MODEL_BATCH)
     forward = forward_of(encoder, exact=True)
     return _Scorer(

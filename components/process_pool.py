@@ -9,9 +9,11 @@ import importlib
 import os
 import pickle
 import queue
+import signal
 import socket
 import subprocess
 import sys
+import traceback
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -24,7 +26,7 @@ from .parallel import thread_limits
 class ProcessPool:
     def __init__(self, size: int, module: str, cores_each: int = 1) -> None:
         """The processes import `module` at once, while the caller gets ready."""
-        self._idle: queue.SimpleQueue[socket.socket] = queue.SimpleQueue()
+        self._idle: queue.SimpleQueue[tuple[socket.socket, subprocess.Popen[bytes]]] = queue.SimpleQueue()
         members = []
         for _ in range(size):
             ours, theirs = socket.socketpair()
@@ -36,24 +38,30 @@ class ProcessPool:
                     start_new_session=True,
                 )
             members.append((ours, process))
-            self._idle.put(ours)
+            self._idle.put((ours, process))
         # A process also ends when its socket closes, so none outlives this one for long.
         self.close = weakref.finalize(self, _stop, members)
 
     def call(self, function: Callable[..., Any], *arguments: Any, into: memoryview | None = None) -> None:
         """Wait for a free process and for its answer. If `function` returns an array, it fills `into`."""
-        channel = self._idle.get()
+        channel, process = self._idle.get()
         try:
             channel.sendall(pickle.dumps((function, arguments)))
             failure = _receive(channel, bytearray(int.from_bytes(_receive(channel, bytearray(4)))))
             if into and not failure:
                 _receive(channel, into.cast("B"))
         except (ConnectionError, EOFError):
-            raise PhotomillError("A process that works on photos has died. The machine may be out of memory.") from None
+            raise PhotomillError(f"A process that works on photos {_ending(process.wait())}.") from None
         finally:
-            self._idle.put(channel)
+            self._idle.put((channel, process))
         if failure:
-            raise PhotomillError(failure.decode())
+            raise pickle.loads(failure)
+
+
+def _ending(status: int) -> str:
+    if status == -signal.SIGKILL:
+        return "was killed. The machine may be out of memory"
+    return f"has crashed ({signal.strsignal(-status)})" if status < 0 else f"has ended with status {status}"
 
 
 def _receive(channel: socket.socket, buffer: Any) -> Any:
@@ -73,14 +81,25 @@ def _stop(members: "list[tuple[socket.socket, subprocess.Popen[bytes]]]") -> Non
         channel.close()
 
 
+def _portable(error: Exception) -> PhotomillError:
+    """An error that the caller can unpickle, whichever library raised the original."""
+    if isinstance(error, PhotomillError):
+        return error
+    if isinstance(error, OSError):
+        return PhotomillError(str(error))
+    traceback.print_exception(error)
+    return PhotomillError(f"A process that works on photos met an unexpected {type(error).__name__}: {error}")
+
+
 def _serve(channel: socket.socket) -> None:
     requests = channel.makefile("rb")
     while requests.peek(1):
-        function, arguments = pickle.load(requests)
         try:
+            function, arguments = pickle.load(requests)
             array = function(*arguments)
-        except (PhotomillError, OSError) as error:
-            channel.sendall(len(message := str(error).encode(errors="backslashreplace")).to_bytes(4) + message)
+        except Exception as error:
+            failure = pickle.dumps(_portable(error))
+            channel.sendall(len(failure).to_bytes(4) + failure)
         else:
             channel.sendall(bytes(4))
             if array is not None:

@@ -4,6 +4,8 @@ shards/<name>.tfrecord       the records
 photos/<name>.parquet        where each photo's record is, and its summary
 files/<name>.parquet         which photo each source file held, or why it was refused
 compared/<name>.parquet      pairs that look alike, and whether one is a copy
+
+Any of these may be absent. A row whose shard or record is gone does not count, so its photo is converted again.
 """
 
 from collections.abc import Iterable
@@ -11,9 +13,11 @@ from typing import NamedTuple, TypeVar
 
 from . import formats, storage
 from .digests import digest
+from .errors import DamagedFile
 from .parallel import map_ahead
 
 THUMBNAIL_SIDE = 16
+SUBSETS = "subsets"
 Row = TypeVar("Row", bound=tuple)
 
 
@@ -35,6 +39,13 @@ class Record(NamedTuple):
     """Grey, `THUMBNAIL_SIDE` on each side."""
 
 
+class _Placed(NamedTuple):
+    """The columns of `Record` that say whether a photo is stored."""
+
+    id: str
+    shard: str
+
+
 class Checked(NamedTuple):
     key: str
     """Digest of the file's location, size and stamp."""
@@ -49,24 +60,53 @@ class RecordStore(NamedTuple):
     def shard(self, name: str) -> str:
         return f"{self.location}/shards/{name}"
 
+    def shard_names(self) -> set[str]:
+        """Of the shards that conversion wrote."""
+        return set(storage.children(f"{self.location}/shards")) - {SUBSETS}
+
+    def require(self, shards: set[str]) -> None:
+        """Raises `DamagedFile` if any of them is missing."""
+        subsets = {f"{SUBSETS}/{name}" for name in storage.children(self.shard(SUBSETS))}
+        if missing := shards - subsets - self.shard_names():
+            raise DamagedFile(self.shard(min(missing)), "it is missing")
+
     def image(self, shard: str, offset: int, length: int) -> bytes:
-        return storage.read(self.shard(shard), offset, length)
+        try:
+            image = storage.read(self.shard(shard), offset, length)
+        except FileNotFoundError:
+            raise DamagedFile(self.shard(shard), "it is missing") from None
+        if len(image) < length:
+            raise DamagedFile(self.shard(shard), "it is cut short")
+        return image
+
+    def all_records(self) -> list[Record]:
+        """Copies that met in one run were each written, so an id can occur more than once."""
+        rows, shards = list(read_tables(f"{self.location}/photos", Record)), self.shard_names()
+        return [row for row in rows if row.shard in shards]
 
     def records(self) -> dict[str, Record]:
-        # Copies that met in one run were each written; the first name wins everywhere.
-        rows = sorted(read_tables(f"{self.location}/photos", Record), key=lambda row: row.shard, reverse=True)
-        return {row.id: row for row in rows}
+        # Of copies, the first shard by name wins everywhere.
+        return {row.id: row for row in sorted(self.all_records(), key=lambda row: row.shard, reverse=True)}
 
-    def checked(self) -> dict[str, Checked]:
-        return {row.key: row for row in read_tables(f"{self.location}/files", Checked)}
+    def ids(self) -> set[str]:
+        rows, shards = list(read_tables(f"{self.location}/photos", _Placed)), self.shard_names()
+        return {row.id for row in rows if row.shard in shards}
+
+    def checked(self, stored: set[str]) -> dict[str, Checked]:
+        """The files that were refused, or whose photo is among the `stored` ids."""
+        rows = read_tables(f"{self.location}/files", Checked)
+        return {row.key: row for row in rows if not row.id or row.id in stored}
 
     def add(self, records: list[Record], checked: list[Checked]) -> list[str]:
         """Add rows, and return the tables that hold them. Records go first, since a checked file implies one."""
-        name = digest([row[:2] for row in records], checked)
-        tables = [f"{self.location}/{folder}/{name}.parquet" for folder in ("photos", "files")]
-        formats.write_table(tables[0], Record, records)
-        formats.write_table(tables[1], Checked, checked)
-        return tables
+        name = digest([(record.id, record.shard) for record in records], checked)
+        photos, files = (f"{self.location}/{folder}/{name}.parquet" for folder in ("photos", "files"))
+        # The name stands for the rows, and a table that is written again would look damaged.
+        if not storage.exists(photos):
+            formats.write_table(photos, Record, records)
+        if not storage.exists(files):
+            formats.write_table(files, Checked, checked)
+        return [photos, files]
 
 
 def tables_in(folder: str) -> list[str]:

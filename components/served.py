@@ -18,8 +18,9 @@ class UnservablePhoto(Exception):
 
 class ServedModel:
     def __init__(self, location: str) -> None:
-        with storage.local_folder(location) as folder:
-            self._model = frameworks.tensorflow().saved_model.load(folder)
+        tf = frameworks.tensorflow()
+        with storage.local_folder(location) as folder, formats.parsing(location, "a SavedModel"):
+            self._model = tf.saved_model.load(folder)
 
     def probabilities(self, files: Sequence[bytes]) -> "np.ndarray":
         tf = frameworks.tensorflow()

@@ -5,6 +5,7 @@ never mistaken for a missing or broken photo.
 """
 
 import contextlib
+import errno
 import functools
 import json
 import os
@@ -29,6 +30,8 @@ _VERSION_FIELDS = (
     *("mtime", "modification_time", "LastModified", "Last-Modified", "created"),
 )
 WRITE_BUFFER = 2**20
+# Stamps of links that lead to no file.
+BROKEN_LINK, LINK_LOOP = "broken link", "link loop"
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -64,6 +67,16 @@ def absolute(location: str, base: str | None = None) -> str:
     if base and not is_local(base) and not location.startswith("/"):
         return f"{protocol(base)}://{os.path.normpath(base.partition('://')[2] + '/' + location)}"
     return os.path.normpath(Path(base or Path.cwd(), os.path.expanduser(location)))  # noqa: PTH111
+
+
+def real(location: str) -> str:
+    """`location` with every link resolved."""
+    return os.path.realpath(location) if is_local(location) else location
+
+
+def is_inside(location: str, folder: str) -> bool:
+    """Whether `location` is `folder` or lies below it."""
+    return f"{location}/".startswith(f"{folder.rstrip('/')}/")
 
 
 def parent(location: str) -> str:
@@ -106,6 +119,8 @@ def _is_absence(error: BaseException) -> bool:
     # fsspec reports any failed HTTP request as "not found", with the real failure as its cause.
     while isinstance(error, FileNotFoundError) and error.__cause__:
         error = error.__cause__
+    if isinstance(error, OSError) and error.errno == errno.ELOOP:
+        return True
     return isinstance(error, FileNotFoundError | NotADirectoryError) or getattr(error, "status", None) == 404
 
 
@@ -133,7 +148,9 @@ def _operation(verb: str) -> Callable[[Callable[Concatenate[str, P], R]], Callab
                     raise FileNotFoundError(2, "No such file", location) from None
                 cause = error.__cause__ or error
                 reason = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
-                raise StorageError(f"Cannot {verb} {location}: {reason}") from error
+                # In a folder that is being listed, the fault can lie further down.
+                culprit = getattr(cause, "filename", None) if verb == "list" and is_local(location) else None
+                raise StorageError(f"Cannot {verb} {culprit or location}: {reason}") from error
 
         return guarded
 
@@ -202,9 +219,9 @@ def local_folder(location: str) -> Iterator[str]:
         yield folder
 
 
-def copy_folder(folder: str, destination: str, without: tuple[str, ...] = ()) -> None:
+def copy_folder(folder: str, destination: str) -> None:
     """`saved_model.pb` goes last, because readers take it to mean that the rest is there."""
-    paths = {file.location[len(folder) + 1 :] for file in walk(folder)} - set(without)
+    paths = {file.location[len(folder) + 1 :] for file in walk(folder)}
     last = {path for path in paths if name(path) == "saved_model.pb"}
     for group in (paths - last, last):
         list(map_ahead(lambda path: copy(f"{folder}/{path}", f"{destination}/{path}"), sorted(group), 16))
@@ -272,13 +289,15 @@ def children(location: str) -> list[str]:
 
 
 @_operation("list")
-def walk(location: str, skip: Callable[[str], bool] = lambda folder: False, side_by_side: bool = False) -> list[File]:
-    """Every file below a folder, sorted. `skip` prunes local folders by their location.
+def walk(
+    location: str, skip: Callable[[str, str], bool] = lambda name, real_path: False, side_by_side: bool = False
+) -> list[File]:
+    """Every file below a folder, sorted. `skip` prunes local folders by their name and their real path.
 
     An object store lists a page at a time. `side_by_side` lists each subfolder at once, for a request more per folder.
     """
     if is_local(location):
-        return sorted(_walk_local(location, skip, (os.path.realpath(location),)))
+        return sorted(_walk_local(location, skip, (real(location),)))
     store, path = open_store(location)
     if side_by_side and protocol(location) in _PAGING_PROTOCOLS:
         top = [info for info in store.ls(path, detail=True) if info["name"].rstrip("/") != path]
@@ -295,19 +314,27 @@ def walk(location: str, skip: Callable[[str], bool] = lambda folder: False, side
     )
 
 
-def _walk_local(folder: str, skip: Callable[[str], bool], trail: tuple[str, ...]) -> Iterator[File]:
+def _walk_local(folder: str, skip: Callable[[str, str], bool], trail: tuple[str, ...]) -> Iterator[File]:
     """`trail` has the real paths of the folders above, and then of this one."""
     # fsspec does not follow links to folders, and data sets are often put together from links.
     with os.scandir(folder) as entries:
         for entry in entries:
-            if entry.is_dir():
-                real = os.path.realpath(entry.path) if entry.is_symlink() else f"{trail[-1]}/{entry.name}"
-                if real not in trail and not skip(entry.path):
-                    yield from _walk_local(entry.path, skip, (*trail, real))
-            elif entry.is_file():
-                yield _local_file(entry.path, entry.stat())
-            elif entry.is_symlink():
-                yield File(entry.path, 0, "broken link")
+            try:
+                if entry.is_dir():
+                    real_path = real(entry.path) if entry.is_symlink() else f"{trail[-1]}/{entry.name}"
+                    leads_back_up = entry.is_symlink() and any(is_inside(above, real_path) for above in trail)
+                    if not (leads_back_up or skip(entry.name, real_path)):
+                        yield from _walk_local(entry.path, skip, (*trail, real_path))
+                elif entry.is_file():
+                    yield _local_file(entry.path, entry.stat())
+                elif entry.is_symlink():
+                    yield File(entry.path, 0, BROKEN_LINK)
+            except OSError as error:
+                if not _is_absence(error):
+                    raise
+                # Anything but a link was deleted a moment ago, and is simply not listed.
+                if entry.is_symlink():
+                    yield File(entry.path, 0, LINK_LOOP if error.errno == errno.ELOOP else BROKEN_LINK)
 
 
 def _local_file(location: str, status: os.stat_result) -> File:

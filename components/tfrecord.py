@@ -1,4 +1,4 @@
-"""Writes TFRecord files without TensorFlow, whose import would cost more than converting thousands of photos."""
+"""Writes and checks TFRecord files without TensorFlow, whose import would cost more than converting many photos."""
 
 import struct
 from collections.abc import Iterable
@@ -37,6 +37,19 @@ def shard(photos: Iterable[tuple[str, str, bytes]]) -> tuple[list[bytes], list[i
         offsets.append(written + len(head))
         written = offsets[-1] + len(image) + len(checksum)
     return pieces, offsets
+
+
+def is_whole(data: bytes) -> bool:
+    """Whether a file holds records, each complete and with the right checksums."""
+    at = 0
+    while at < len(data):
+        length = data[at : at + 8]
+        start = at + 12
+        end = start + int.from_bytes(length, "little")
+        if data[at + 8 : start] != _checksum(length) or data[end : end + 4] != _checksum(data[start:end]):
+            return False
+        at = end + 4
+    return bool(data)
 
 
 def _feature(key: bytes, value: bytes, tail: int = 0) -> bytes:

@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from ..components import formats, storage
 from ..components.buckets import SPLITS
 from ..components.embeddings import segment_names
-from ..components.locks import lock
+from ..components.locks import confirm_locks, lock
 from ..components.models.trained import unpack_ids
 from ..components.photo_index import read_index
-from ..components.records import Record, RecordStore, read_tables, tables_in
+from ..components.progress import log
+from ..components.records import SUBSETS, Record, RecordStore, read_tables, tables_in
+from . import caches
 from .config import Config
-from .runs import Run, RunRecord, all_records, serving_of
-from .step_names import STEP_NAMES
+from .outputs import MANIFEST, whole_manifest
+from .runs import Run, RunRecord, all_records, run_folder, serving_of
+from .steps import STEPS
 
 # Between two Airflow tasks a run holds no lock, so an unfinished one is spared for this long.
 UNFINISHED_DAYS = 2
@@ -28,23 +32,22 @@ class Freed(NamedTuple):
 
 def clean(config: Config, keep_runs: int, keep_versions: int, dry_run: bool = False) -> Freed:
     """Keep the newest runs and versions, the runs that made those versions, and all that they need."""
-    serving = serving_of(config)
-    with lock(f"{config.workdir}/locks/workdir"), serving.lock():
-        numbers, records = serving.numbers(), all_records(config.workdir)
-        makers = {serving.version(number).run for number in numbers[-keep_versions:]}
-        newest = {record.id for record in [record for record in records if "accuracy" in record.result][-keep_runs:]}
-        kept = [
-            Run.of(record, config.workdir) for record in records if record.id in makers | newest or _may_go_on(record)
-        ]
-        old_runs = [
-            Run.of(record, config.workdir).folder
-            for record in records
-            if record.id not in {run.record.id for run in kept}
-        ]
+    serving, workdir = serving_of(config), config.workdir
+    with lock(f"{workdir}/locks/workdir"), nullcontext() if dry_run else serving.lock():
+        for notice in [] if dry_run else caches.check(workdir).notices:
+            log.warning(notice)
+        numbers, records = serving.numbers(), all_records(workdir)
+        spared = {serving.version(number).run for number in numbers[-keep_versions:]} | _newest(records, keep_runs)
+        kept = [Run.of(record, workdir) for record in records if record.id in spared or _may_go_on(record)]
+        spared |= {run.record.id for run in kept}
+        old_runs = [run_folder(workdir, record.id) for record in records if record.id not in spared]
 
-        needed = _needed(kept)
-        unused = [*old_runs, *_unused_outputs(config.workdir, kept), *_unused_shared(config.workdir, needed)]
-        shards = {store: _unused_shards(store, needed) for store in _stores(config.workdir)}
+        unused, shards = list(old_runs), {}
+        if len(records) == len(_recorded(workdir)) and (needed := _needed(kept)):
+            unused += [*_unused_outputs(workdir, kept), *_unused_shared(workdir, needed)]
+            shards = {store: _unused_shards(store, needed) for store in _stores(workdir)}
+        else:
+            log.warning("A kept run is damaged, so what it needs is unknown, and no cache is cleaned.")
         old_versions = numbers[:-keep_versions]
         everything = [
             *unused,
@@ -55,14 +58,26 @@ def clean(config: Config, keep_runs: int, keep_versions: int, dry_run: bool = Fa
         if not dry_run:
             # Whatever points to a file goes before the file, so that a clean that is killed does no harm.
             for location in unused:
-                if location.startswith(f"{config.workdir}/steps/"):
-                    storage.remove(f"{location}/manifest.json")
+                confirm_locks()
+                if location.startswith(f"{workdir}/steps/"):
+                    storage.remove(f"{location}/{MANIFEST}")
                 storage.remove(location)
             for store, files in shards.items():
                 _remove_shards(store, files)
             for number in old_versions:
                 serving.remove(number)
+            caches.note(workdir)
     return freed
+
+
+def _newest(records: list[RunRecord], number: int) -> set[str]:
+    """Counted twice, so that runs which stopped early are kept, and do not crowd out those with a model."""
+    with_model = [record for record in records if "accuracy" in record.result]
+    return {record.id for record in records[-number:] + with_model[-number:]}
+
+
+def _recorded(workdir: str) -> list[str]:
+    return [name for name in storage.children(f"{workdir}/runs") if storage.exists(f"{workdir}/runs/{name}/run.json")]
 
 
 def _may_go_on(record: RunRecord) -> bool:
@@ -78,19 +93,30 @@ class _Needed(NamedTuple):
     """None while a kept run has yet to say which it uses."""
 
 
-def _needed(kept: list[Run]) -> _Needed:
-    def finished(step: str) -> list[Run]:
-        runs = {run.key(step): run for run in kept if step in run.record.steps}
-        return [run for run in runs.values() if storage.exists(f"{run.output(step)}/manifest.json")]
+def _needed(kept: list[Run]) -> _Needed | None:
+    """None if a kept run's list of photos cannot be read."""
 
+    def finished(step: str) -> list[Run]:
+        return list({run.key(step): run for run in kept if run.record.has_finished(step)}.values())
+
+    def whole(step: str) -> list[Run]:
+        return [run for run in finished(step) if whole_manifest(run.output(step), step)]
+
+    if len(whole("convert")) < len(finished("convert")):
+        return None
     ids, packs = set(), set()
     for run in finished("convert"):
         photos = read_index(run.output("convert"))
         ids |= {photo.id for photo in photos}
         packs |= {storage.name(storage.parent(pack)) for pack in {photo.pack for photo in photos} if pack}
-    shards = {shard for run in finished("split") for name in SPLITS for shard in run.dataset.shards(name)}
-    encoders = {key for run in finished("train") for key in run.report("train")["encoders"]}
-    return _Needed(ids, packs, shards, encoders if all("evaluate" in run.record.steps for run in kept) else None)
+    shards = {shard for run in whole("split") for name in SPLITS for shard in run.dataset.shards(name)}
+    encoders = {key for run in whole("train") for key in run.report("train")["encoders"]}
+    is_undecided = any("evaluate" not in run.record.steps and _may_embed(run.record) for run in kept)
+    return _Needed(ids, packs, shards, None if is_undecided else encoders)
+
+
+def _may_embed(record: RunRecord) -> bool:
+    return _may_go_on(record) or "train" in record.steps
 
 
 def _digests_in(folder: str) -> list[str]:
@@ -100,7 +126,7 @@ def _digests_in(folder: str) -> list[str]:
 
 def _unused_outputs(workdir: str, kept: list[Run]) -> Iterator[str]:
     used = {run.output(step) for run in kept for step in run.record.steps if step != "publish"}
-    for step in STEP_NAMES:
+    for step in STEPS:
         outputs = (f"{workdir}/steps/{step}/{key}" for key in _digests_in(f"{workdir}/steps/{step}"))
         yield from (output for output in outputs if output not in used)
 
@@ -119,32 +145,32 @@ def _unused_shared(workdir: str, needed: _Needed) -> Iterator[str]:
 
 
 def _stores(workdir: str) -> list[RecordStore]:
-    return [
-        RecordStore(f"{workdir}/records/{side}") for side in storage.children(f"{workdir}/records") if side.isdecimal()
-    ]
+    names = [name for name in storage.children(f"{workdir}/records") if re.fullmatch(caches.STORE_NAME, name)]
+    return [RecordStore(f"{workdir}/records/{name}") for name in names]
 
 
 def _unused_shards(store: RecordStore, needed: _Needed) -> list[str]:
     """A shard goes once no kept run has any photo in it. Shards do not span days, so old days go whole."""
     used = needed.shards | {store.shard(record.shard) for record in store.records().values() if record.id in needed.ids}
     converted = {store.shard(record.shard) for record in read_tables(f"{store.location}/photos", Record)}
-    subsets = [store.shard(f"subsets/{name}") for name in storage.children(store.shard("subsets"))]
+    subsets = [store.shard(f"{SUBSETS}/{name}") for name in storage.children(store.shard(SUBSETS))]
     return sorted(file for file in [*converted, *subsets] if file.replace(".parquet", ".tfrecord") not in used)
 
 
 def _remove_shards(store: RecordStore, files: list[str]) -> None:
     gone = set(files)
-    records = [
-        record for record in read_tables(f"{store.location}/photos", Record) if store.shard(record.shard) not in gone
-    ]
-    left = {record.id for record in records}
+    records = [record for record in store.all_records() if store.shard(record.shard) not in gone]
     old = [*tables_in(f"{store.location}/files"), *tables_in(f"{store.location}/photos")]
     # The tables are merged into one pair as well, which keeps a long history quick to read.
-    new = store.add(sorted(set(records)), [row for row in store.checked().values() if not row.id or row.id in left])
+    new = store.add(sorted(set(records)), list(store.checked({record.id for record in records}).values()))
     for file in [*(table for table in old if table not in new), *files]:
+        confirm_locks()
         storage.remove(file)
 
 
 def _size(location: str) -> int:
-    file = storage.stat(location)
+    try:
+        file = storage.stat(location)
+    except FileNotFoundError:
+        return 0
     return file.size if file else sum(file.size for file in storage.walk(location))

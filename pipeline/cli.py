@@ -36,7 +36,7 @@ Overrides = Annotated[
 Day = Annotated[str | None, typer.Option("--date", metavar="YYYY-MM-DD", help="Use the photos up to this day.")]
 Until = Annotated[str, typer.Option(metavar="STEP", help="Stop after this step.")]
 RunId = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Name the run. Its later steps keep to what convert listed.")
+    str | None, typer.Option(metavar="NAME", help="Name the run. One that exists keeps its photos and settings.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Reason = Annotated[str, typer.Option(help="Why. It is recorded with the version.")]
@@ -186,10 +186,9 @@ def rollback(
     overrides: Overrides = None,
 ) -> None:
     """Serve an earlier version again."""
-    from ..components.publish import roll_back
-    from .runs import serving_of
+    from . import manage
 
-    restored = roll_back(serving_of(_config(config, overrides, workdir=workdir)), version, reason)
+    restored = manage.rollback(_config(config, overrides, workdir=workdir), version, reason)
     print(f"The model of run {restored.run} is served again, as version {restored.number}.")
 
 

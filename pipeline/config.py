@@ -102,22 +102,22 @@ def load_config(
     defaults: Mapping[str, Any] | None = None,
 ) -> Config:
     """`overrides` are `KEY=VALUE` strings. A relative path in the file is taken from the file's folder."""
-    values = _flat({"workdir": Config.model_fields["workdir"].default, **(defaults or {})})
+    values = flat_settings({"workdir": Config.model_fields["workdir"].default, **(defaults or {})})
     if file:
         file = storage.absolute(str(file))
-        values |= _anchored(_flat(_read(file)), storage.parent(file))
+        values |= _anchored(flat_settings(_read(file)), storage.parent(file))
     for override in overrides:
         key, equals, text = (part.strip() for part in override.partition("="))
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, not {override!r}.")
-        values |= _flat({key: _parsed(key, text)})
+        values |= flat_settings({key: _parsed(key, text)})
     values |= {key: str(value) for key, value in (("images", images), ("workdir", workdir)) if value}
     known = setting_fields()
     for key, value in values.items():
         if key not in known and not (value in (None, {}) and key in Config.model_fields):
             raise InputError(f"There is no setting {key}.{_nearest_key(key, list(known))}")
     try:
-        return Config.model_validate(_nested(_anchored(values, None)))
+        return Config.model_validate(nested_settings(_anchored(values, None)))
     except ValidationError as error:
         raise InputError(_explained(error.errors()[0])) from None
 
@@ -164,15 +164,16 @@ def _parsed(key: str, text: str) -> Any:
         raise InputError(f"{key}: cannot read the value {text!r}.") from None
 
 
-def _flat(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+def flat_settings(values: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
     flat, known = {}, setting_fields()
     for name, value in values.items():
         key = f"{prefix}{name}"
-        flat |= _flat(value, f"{key}.") if value and isinstance(value, dict) and key not in known else {key: value}
+        is_section = value and isinstance(value, dict) and key not in known
+        flat |= flat_settings(value, f"{key}.") if is_section else {key: value}
     return flat
 
 
-def _nested(values: dict[str, Any]) -> dict[str, Any]:
+def nested_settings(values: dict[str, Any]) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     known = setting_fields()
     for key, value in values.items():

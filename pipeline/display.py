@@ -36,7 +36,9 @@ def summary(result: dict[str, Any], to_stderr: bool) -> None:
         if result["published"] and "export" in result["reused"] and "evaluate" in result["reused"]:
             headline = "Nothing new to train. The model is published as version {version}."
         console.print(_text(headline.format(**result), style))
-    if result.get("outcome") == "held_back":
+    if result.get("state", "served") != "served":
+        console.print(_text(f"This model has since been {result['state']}.", "bold yellow"))
+    if result.get("outcome") == "held_back" and result.get("state") not in ("served", "promoted", "restored"):
         for reason in [*result["reasons"], f"To serve it anyway: photomill promote {result['run']}"]:
             console.print(_text(f"  {reason}"))
     images = ", ".join(f"{number:,} {status.replace('_', ' ')}" for status, number in result["images"].items())

@@ -80,9 +80,9 @@ def _engine(launch: Launch, settings: LaunchSettings) -> Engine:
 
 def as_arguments(config: Config) -> list[str]:
     """`--set` options that give `config` again, for a process that cannot see the config file."""
-    changed = config.model_dump(mode="json", exclude_defaults=True) | {"workdir": config.workdir}
-    return [f"--set={key}={value if isinstance(value, str) else _flow(value)}" for key, value in changed.items()]
+    given = config.model_dump(mode="json", exclude_unset=True) | {"workdir": config.workdir}
+    return [f"--set={key}={value if isinstance(value, str) else _flow(value)}" for key, value in given.items()]
 
 
 def _flow(section: Any) -> str:
-    return yaml.safe_dump(section, default_flow_style=True, width=2**30).strip()
+    return "null" if section is None else yaml.safe_dump(section, default_flow_style=True, width=2**30).strip()

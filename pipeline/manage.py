@@ -1,15 +1,20 @@
 """Looks up runs, versions and models for the commands that do not run the chain."""
 
+import functools
 from typing import Any
 
 from ..components import storage
-from ..components.errors import InputError
+from ..components.errors import DamagedFile, InputError, PhotomillError
 from ..components.locks import lock
-from ..components.publish import force
+from ..components.progress import log
+from ..components.publish import force, roll_back
+from ..components.publish.fate import fate_of
 from ..components.publish.versions import Serving, Version
 from .config import Config
+from .outputs import MANIFEST, checked_manifest
 from .publishing import candidate
-from .runs import Run, all_records, load_record, serving_of
+from .results import refresh_report
+from .runs import Run, RunRecord, all_records, load_record, serving_of
 
 
 def check_workdir(config: Config) -> None:
@@ -18,6 +23,17 @@ def check_workdir(config: Config) -> None:
 
 
 def list_runs(config: Config) -> list[dict[str, Any]]:
+    @functools.cache
+    def history(serving: Serving) -> list[Version]:
+        try:
+            return serving.history()
+        except PhotomillError as error:
+            log.warning(f"Cannot tell which models are served. {error}")
+            return []
+
+    def state(run: Run) -> str:
+        return fate_of(run.key("export"), "", history(run.serving)).state if "export" in run.record.steps else ""
+
     return [
         {
             "run": record.id,
@@ -26,6 +42,7 @@ def list_runs(config: Config) -> list[dict[str, Any]]:
             "photos": record.result.get("images", {}).get("accepted"),
             "accuracy": record.result.get("accuracy"),
             "outcome": record.result.get("outcome") or f"reached {[*record.steps][-1]}",
+            "state": state(_run_of(record, config)),
         }
         for record in all_records(config.workdir)
     ]
@@ -57,8 +74,45 @@ def promote(config: Config, run_id: str, reason: str) -> Version:
             raise InputError(
                 f"{config.workdir} has no run {run_id} with an exported model. `photomill runs` lists them."
             )
-        run = Run.of(record, config.workdir)
-        return force(candidate(run), serving_of(config) if config.serving_dir else run.serving, reason)
+        run = _run_of(record, config)
+        try:
+            if not (manifest := checked_manifest(run.output("export"), "export")):
+                raise DamagedFile(f"{run.output('export')}/{MANIFEST}", "it is missing")
+            run.manifests[f"{run.output('export')}/{MANIFEST}"] = manifest
+            version = force(candidate(run), run.serving, reason)
+        except (DamagedFile, FileNotFoundError) as error:
+            damage = error if isinstance(error, DamagedFile) else DamagedFile(error.filename, "it is missing")
+            if not storage.is_inside(damage.location, f"{config.workdir}/steps"):
+                raise
+            remedy = f"`photomill export --run-id {record.id}` makes it again."
+            raise PhotomillError(f"{damage.location} is damaged ({damage.cause}). {remedy}") from None
+    _refresh_reports(run.config, version)
+    return version
+
+
+def rollback(config: Config, number: int | None, reason: str) -> Version:
+    version = roll_back(serving_of(config), number, reason)
+    _refresh_reports(config, version)
+    return version
+
+
+def _run_of(record: RunRecord, config: Config) -> Run:
+    """With the serving directory that was asked for, or else its own."""
+    run = Run.of(record, config.workdir)
+    if config.serving_dir:
+        run.config = run.config.model_copy(update={"serving_dir": config.serving_dir})
+    return run
+
+
+def _refresh_reports(config: Config, version: Version) -> None:
+    """Of the runs whose model `version` is or replaces. It is served already, so a failure here only warns."""
+    for record in all_records(config.workdir):
+        if record.steps.get("export", {}).get("key") in (version.model, version.replaces) and record.result:
+            try:
+                with lock(f"{config.workdir}/locks/workdir", shared=True):
+                    refresh_report(_run_of(record, config))
+            except (PhotomillError, OSError) as error:
+                log.warning(f"The report of run {record.id} is out of date. {error}")
 
 
 def find_model(location: str | None, config: Config) -> str:

@@ -1,15 +1,47 @@
 """What a run gives back: the result that `--json` prints, and the report."""
 
+from contextlib import suppress
 from typing import Any
 
 from ..components import storage
 from ..components.buckets import SPLITS
 from ..components.digests import digest
-from .runs import Run, all_records
+from ..components.publish.fate import Fate, fate_of
+from .outputs import whole_manifest
+from .runs import Run, StepEntries, all_records
+
+# A recorded result is replaced only when one of these changes, so that a repeat leaves it as it was.
+FACTS = ("seconds", "outcome", "version", "reasons", "index", "saved_model")
 
 
-def result_of(run: Run) -> dict[str, Any]:
-    record, done = run.record, run.record.steps
+def conclude(run: Run, goes_further: bool) -> dict[str, Any]:
+    """Bring the record's result and files up to date, and return this call's result."""
+    record, fate = run.record, _fate(run)
+    if list(run.passed) == list(record.steps):
+        result = _result(run, record.steps)
+        if any(result.get(fact) != record.result.get(fact) for fact in FACTS):
+            record.result = result
+            run.save()
+        _write_run_files(run, fate)
+    # A run that is taken further a step at a time reports all its work, and a repeat only its own.
+    steps = {
+        name: record.steps[name] if goes_further and entry["reused"] else entry for name, entry in run.passed.items()
+    }
+    return _result(run, steps) | ({"state": fate.state} if fate.state else {})
+
+
+def refresh_report(run: Run) -> None:
+    _write_run_files(run, _fate(run))
+
+
+def _fate(run: Run) -> Fate:
+    if "export" not in run.record.steps:
+        return Fate("", [])
+    return fate_of(run.key("export"), run.record.listed_at, run.serving.history())
+
+
+def _result(run: Run, done: StepEntries) -> dict[str, Any]:
+    record = run.record
     indexed = "split" if "split" in done else "convert"
     new = 0 if done["convert"]["reused"] else run.report("convert")["new"]
     result: dict[str, Any] = {
@@ -17,7 +49,8 @@ def result_of(run: Run) -> dict[str, Any]:
         "date": record.day or record.data_day or None,
         "images": run.report(indexed)["images"] | {"new": new},
         "index": f"{run.output(indexed)}/index.csv",
-        "notices": list(record.notices),
+        # The manifests of releases up to 0.2.0 have no notices for this step.
+        "notices": [*record.notices, *run.notices, *run.report("convert").get("notices", [])],
     }
     if "split" in done:
         result |= {"splits": run.report("split")["splits"], "records": f"{run.folder}/records.json"}
@@ -39,8 +72,6 @@ def result_of(run: Run) -> dict[str, Any]:
             "published": verdict["outcome"] == "published",
             "outcome": verdict["outcome"],
             "version": verdict["version"],
-        }
-        result |= {
             "reasons": [text for passed, text in verdict["checks"] if not passed],
             "serving_dir": run.serving.location,
         }
@@ -48,35 +79,47 @@ def result_of(run: Run) -> dict[str, Any]:
     return result | {"seconds": {name: step["seconds"] for name, step in done.items()}}
 
 
-def write_run_files(run: Run) -> None:
-    """Write the list of shards and the report, unless an earlier attempt wrote them for the same outputs."""
-    done, result = run.record.steps, run.record.result
-    marker = f"{run.folder}/written"
-    state = digest([step["key"] for step in done.values()], result.get("outcome"), result.get("version"), run.config)
-    is_there = all(storage.exists(result[key]) for key in ("records", "report") if key in result)
-    if is_there and storage.exists(marker) and storage.read(marker).decode() == state:
+def _write_run_files(run: Run, fate: Fate) -> None:
+    """Write the list of shards and the report, unless they are there and say the same."""
+    done = run.record.steps
+    if "split" not in done:
         return
-    if "records" in result:
-        storage.write_json(result["records"], {name: run.dataset.shards(name) for name in SPLITS})
-    if "report" in result:
-        _write_report(run)
-    storage.write(marker, state.encode())
+    shards, report, marker = (f"{run.folder}/{name}" for name in ("records.json", "report.html", "written"))
+    checksums = [item[-1] for item in run.manifest("split").get("files", {}).values()]
+    facts = ([run.record.result.get(fact) for fact in FACTS], checksums, fate.events, run.config.gate, run.folder)
+
+    def state() -> bytes:
+        files = (shards, report) if "evaluate" in done else (shards,)
+        return digest(facts, [file and file.size for file in map(storage.stat, files)]).encode()
+
+    with suppress(FileNotFoundError):
+        if storage.read(marker) == state():
+            return
+    storage.write_json(shards, {name: run.dataset.shards(name) for name in SPLITS})
+    if "evaluate" in done:
+        _write_report(run, fate, report)
+    storage.write(marker, state())
 
 
-def _write_report(run: Run) -> None:
+def _write_report(run: Run, fate: Fate, location: str) -> None:
     from ..components.report import RunFacts, write_report
 
     record = run.record
-    past = [other for other in all_records(run.config.workdir) if other.id != record.id and "accuracy" in other.result]
-    earlier = [other for other in past if (other.data_day, other.listed_at) < (record.data_day, record.listed_at)]
+    earlier = [
+        other for other in all_records(run.config.workdir) if other.order < record.order and "accuracy" in other.result
+    ]
     # Without days, "before" is what the last run on other photos had.
-    before = [other for other in earlier if other.steps["convert"]["key"] != run.key("convert")]
+    keys = [other.steps["convert"]["key"] for other in earlier]
+    before = next((run.output("convert", key) for key in reversed(keys) if key != run.key("convert")), None)
+    reports = {name: run.report(name) for name in record.steps}
     facts = RunFacts(
         result=record.result,
-        reports={name: run.report(name) for name in record.steps},
-        settings=record.settings,
+        reports=reports,
+        settings=run.config.model_dump(mode="json")
+        | {"gate": reports.get("publish", {}).get("gate", record.settings["gate"])},
         listed_at=record.listed_at,
         history=[other.result | {"listed_at": other.listed_at} for other in earlier],
-        previous_index=run.output("convert", before[-1].steps["convert"]["key"]) if before else None,
+        previous_index=before if before and whole_manifest(before, "convert") else None,
+        events=fate.events,
     )
-    write_report(facts, run.dataset, run.output("evaluate"), record.result["report"])
+    write_report(facts, run.dataset, run.output("evaluate"), location)

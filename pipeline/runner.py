@@ -1,28 +1,28 @@
 """Runs the chain: each step once per set of inputs, whichever run asks first."""
 
-import errno
 import os
-import tempfile
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import date
 from typing import Any
 
-from ..components import cluster, formats, storage
+from ..components import cluster
 from ..components.digests import digest
-from ..components.errors import InputError, PhotomillError
+from ..components.errors import DamagedFile, InputError, PhotomillError
 from ..components.locks import lock
 from ..components.models.weights import fetch_weights
 from ..components.progress import log
-from ..components.publish.versions import now
-from ..components.served import description
-from ..components.sources import list_source
-from ..components.sources.partitions import is_dated
-from . import training
-from .config import DEMO_SOURCE, Config
-from .results import result_of, write_run_files
-from .runs import Run, RunRecord, load_record, safe_run_id, serving_of
+from . import beginning, caches, converting, ranks, training
+from .advancing import Diverged, advance
+from .config import Config
+from .outputs import whole_manifest
+from .results import conclude
+from .runs import Run, RunRecord, load_record, safe_run_id
 from .step_names import STEP_NAMES
-from .steps import STEPS
+
+# Damage that only shows when a file is read sends a run back to its first step, at most so many times.
+MOST_REPAIRS = 20
 
 
 def run(
@@ -30,7 +30,8 @@ def run(
 ) -> dict[str, Any]:
     """Run every step up to and including `until`, and return what `--json` prints.
 
-    With `resume`, a recorded run called `run_id` goes on from the photos that it listed, as Airflow's tasks do.
+    A recorded run called `run_id` goes on with its own photos and settings. With `resume`, only its step `until`
+    is sent to an engine, as Airflow's tasks need.
     """
     if until not in STEP_NAMES:
         raise InputError(f"There is no step {until!r}. The steps are {', '.join(STEP_NAMES)}.")
@@ -38,159 +39,109 @@ def run(
         from .launching import run_on_engine
 
         return run_on_engine(config, day, until, run_id, resume, run)
-    _check_source(config, day)
-    recorded = load_record(config.workdir, run_id) if run_id and resume else None
+    run_id = safe_run_id(run_id) if run_id else None
+    recorded = load_record(config.workdir, run_id) if run_id else None
     if recorded and training.LAUNCH in os.environ:
         training.be_member(Run(config, recorded))
         return {}
-    place = cluster.find_place(config.train)
-    is_follower = bool(place and place.rank)
+    if recorded is None:
+        beginning.check_source(config, day, run_id)
+    elif not resume:
+        log.warning(f"Run {run_id} exists, and keeps to the photos that it listed at {recorded.listed_at[:19]} UTC.")
     steps = STEP_NAMES[: STEP_NAMES.index(until) + 1]
+    place = cluster.find_place(config.train)
+    meeting = f"{config.workdir}/locks/ranks/{digest(place and place.job, str(day), run_id, until)}"
+    if place and place.rank:
+        return _follow(config, ranks.run_to_train(place.rank, meeting))
+    # The lock is shared with other runs, and exclusive of `photomill clean`.
+    with ranks.leading(place, meeting) as call_ranks, lock(f"{config.workdir}/locks/workdir", shared=True):
+        return _lead(config, day, run_id, steps, call_ranks)
 
-    # Shared with other runs, and exclusive of `photomill clean`.
-    with lock(f"{config.workdir}/locks/workdir", shared=True):
-        start = time.perf_counter()
-        is_resumed = bool(recorded and _is_same_request(recorded, config, day))
-        current = Run(config, recorded) if recorded and is_resumed else _begin(config, day, run_id, until)
-        current.will_train = "train" in steps or (is_resumed and cluster.CONTAINED not in os.environ)
-        if "train" in steps and not is_resumed:
+
+def _lead(
+    config: Config, day: date | None, run_id: str | None, steps: tuple[str, ...], call_ranks: Callable[[str], None]
+) -> dict[str, Any]:
+    start = time.perf_counter()
+    checked = caches.check(config.workdir)
+    for notice in checked.notices:
+        log.warning(f"  {notice}")
+    unnamed = None if run_id else beginning.new_run(config, day, None, steps[-1])
+    # Two calls about one run take turns, so that neither overwrites what the other has recorded.
+    with lock(f"{config.workdir}/locks/run-{unnamed.record.id if unnamed else run_id}"):
+        fresh = None
+        if unnamed:
+            fresh, repeated = beginning.with_free_name(unnamed)
+            current, unnamed.record = unnamed, repeated or fresh
+        elif recorded := load_record(config.workdir, run_id or ""):
+            current = beginning.recorded_run(recorded, config, day)
+        else:
+            current = beginning.new_run(config, day, run_id, steps[-1])
+        current.generation, current.notices = checked
+        goes_further = current.is_named and not current.record.has_finished(steps[-1])
+        current.will_train = "train" in steps or (bool(current.record.steps) and _has_later_tasks(current))
+        if "train" in steps:
             _fetch_weights_early(current)
-        if is_follower:
-            # A record of its own, so that only the chief writes the run's.
-            current.record.id = safe_run_id(f"{current.record.id}-rank-{place and place.rank}")
-        for step in steps:
-            if is_follower and step == "train":
-                return _follow(current)
-            # An earlier step's key is taken from the record. Working it out again would need its code and weights.
-            if not (is_resumed and step != until and _has_finished(current, step)):
-                _advance(current, step, start)
-            start = time.perf_counter()
-        current.record.result = result_of(current)
-        write_run_files(current)
-        current.save()
-    return current.record.result
+        try:
+            return _run_steps(current, steps, fresh, goes_further, call_ranks, start)
+        finally:
+            with suppress(PhotomillError):
+                caches.note(config.workdir)
 
 
-def _is_same_request(recorded: RunRecord, config: Config, day: date | None) -> bool:
-    is_same_day = not (day and recorded.data_day) or recorded.day == str(day)
-    return is_same_day and recorded.settings == config.model_dump(mode="json")
+def _run_steps(
+    current: Run,
+    steps: tuple[str, ...],
+    fresh: RunRecord | None,
+    goes_further: bool,
+    call_ranks: Callable[[str], None],
+    start: float,
+) -> dict[str, Any]:
+    """`fresh` is the record to go on with if `current` repeats a run and turns out to differ from it."""
+    repairs = 0
+    while True:
+        try:
+            for step in steps:
+                advance(current, step, call_ranks, start)
+                start = time.perf_counter()
+            return conclude(current, goes_further)
+        except Diverged:
+            if fresh is None or current.record is fresh:
+                raise PhotomillError(f"The outputs of run {current.record.id} changed while it ran.") from None
+            current.record = fresh
+        except (DamagedFile, FileNotFoundError) as error:
+            repairs += 1
+            if repairs > MOST_REPAIRS or not _repair(current, error):
+                raise
 
 
-def _check_source(config: Config, day: date | None) -> None:
-    if not config.images:
-        raise InputError("No source of photos was given. Use --images, or `images` in the config file.")
-    if config.images == DEMO_SOURCE or is_dated(config.images):
-        return
-    if day and day < date.today():
-        raise InputError(
-            f"{config.images} has no {{date}} in it, so it cannot be rewound to {day}. Run without a date."
-        )
-    # Before the work directory is made, so that a mistyped path leaves nothing behind.
-    if not storage.exists(config.images):
-        raise InputError(f"{config.images} does not exist.")
+def _repair(current: Run, error: DamagedFile | FileNotFoundError) -> bool:
+    """False if the file is not part of any cache."""
+    damage = error if isinstance(error, DamagedFile) else DamagedFile(str(error.filename), "it is missing")
+    if not caches.discard(current.config.workdir, damage.location):
+        return False
+    current.tell(caches.damage_notice(damage))
+    current.generation = caches.check(current.config.workdir).generation
+    current.manifests.clear()
+    return True
 
 
-def _begin(config: Config, day: date | None, run_id: str | None, until: str) -> Run:
-    source, serving, listed_at = config.images or "", serving_of(config), now()
-    if source == DEMO_SOURCE:
-        from .demo import write_demo_photos
-
-        source = write_demo_photos(f"{config.workdir}/demo-photos")
-    served = serving.served()
-    known = description(serving.folder(served.number))["classes"] if served else []
-    listing = list_source(
-        source, day, config.source, f"{config.workdir}/unpacked", known, (config.workdir, serving.location)
-    )
-    listing_digest, data_day = digest(listing.entries), listing.entries[-1].day
-    asked = day.isoformat() if day and data_day else ""
-    notices = list(listing.notices)
-    if asked > data_day:
-        notices.append(f"There are no photos for {asked}. The newest are from {data_day}.")
-    # A repeat is the same run. One that stops early is not, or it would cut the whole run's record short.
-    name = f"{asked or data_day or 'all'}-{digest(listing_digest, config, until)[:8]}"
-    record = RunRecord(
-        id=safe_run_id(run_id or name),
-        settings=config.model_dump(mode="json"),
-        day=asked,
-        data_day=data_day,
-        listed_at=listed_at,
-        listing=listing_digest,
-        known_classes=known,
-        served_number=served.number if served else None,
-        notices=notices,
-    )
-    return Run(config, record, listing)
+def _has_later_tasks(current: Run) -> bool:
+    """Whether training is likely to follow on this machine, as it does under Airflow."""
+    return current.is_named and cluster.CONTAINED not in os.environ
 
 
 def _fetch_weights_early(current: Run) -> None:
     """Unreachable weights should not be found out only after a long conversion."""
-    config, convert_key = current.config, STEPS["convert"].key
-    if (
-        config.train.mode != "scratch"
-        and convert_key
-        and not _is_finished(current.output("convert", convert_key(current)))
-    ):
+    config = current.config
+    if current.record.steps or config.train.mode == "scratch":
+        return
+    if not whole_manifest(current.output("convert", converting.key(current)), "convert"):
         fetch_weights(config.model.backbone, config.model.weights)
 
 
-def _is_finished(output: str) -> bool:
-    return storage.exists(f"{output}/manifest.json")
-
-
-def _has_finished(current: Run, step: str) -> bool:
-    return step in current.record.steps and _is_finished(current.output(step))
-
-
-def _advance(current: Run, step: str, start: float) -> None:
-    key_of, execute, describe = STEPS[step]
-    if key_of is None:
-        verdict = execute(current, current.folder)._asdict()
-        formats.write_document(f"{current.folder}/verdict.json", verdict)
-        key, is_reused = "", False
-    else:
-        key = key_of(current)
-        is_reused = _is_finished(current.output(step, key)) or not _execute(current, step, key)
-    # What came after this step in an earlier attempt no longer counts.
-    steps = {
-        name: entry for name, entry in current.record.steps.items() if STEP_NAMES.index(name) < STEP_NAMES.index(step)
-    }
-    seconds = round(time.perf_counter() - start, 2)
-    current.record.steps = steps | {step: {"key": key, "seconds": seconds, "reused": is_reused}}
-    if not is_reused:
-        current.save()
-    note = "unchanged" if is_reused else describe(current.report(step))
-    log.info(f"{step:<10}{seconds:>7.1f} s  {note}")
-
-
-def _execute(current: Run, step: str, key: str) -> bool:
-    """False if another run made the output while this one waited."""
-    output = current.output(step, key)
-    with lock(f"{current.config.workdir}/locks/{step}-{key}"):
-        if _is_finished(output):
-            return False
-        if step == "train":
-            # Its checkpoints stay. The record tells its workers, and `clean`, what this run is working on.
-            current.record.steps["train"] = {"key": key, "seconds": 0, "reused": False}
-            current.save()
-        else:
-            storage.remove(output)
-        try:
-            report = STEPS[step].execute(current, output)
-        except Exception as error:
-            # TensorFlow and Beam report a full disk in types and words of their own.
-            if isinstance(error, PhotomillError) or os.strerror(errno.ENOSPC) not in str(error):
-                raise
-            raise PhotomillError(f"Cannot write in {tempfile.gettempdir()}: {os.strerror(errno.ENOSPC)}") from error
-        fields = report if isinstance(report, dict) else report._asdict()
-        formats.write_document(f"{output}/manifest.json", {"step": step, "inputs": key, "report": fields})
-    return True
-
-
-def _follow(current: Run) -> dict[str, Any]:
+def _follow(config: Config, run_id: str | None) -> dict[str, Any]:
     """A rank other than the chief, under mpirun or the like, only trains."""
-    output = current.output("train", training.key(current))
-    if not _is_finished(output):
-        current.save()
-        training.execute(current, output)
-    storage.remove(current.folder)
+    if record := load_record(config.workdir, run_id) if run_id else None:
+        current = beginning.recorded_run(record, config, None)
+        training.execute(current, current.output("train"))
     return {}

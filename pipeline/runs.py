@@ -5,6 +5,7 @@ steps/<step>/<key>/   a step's output. The key is a digest of its inputs; manife
 records/              converted photos, shared by all runs
 embeddings/           embeddings, shared by all runs
 unpacked/             the contents of archives
+inventory.json        what the last three should hold
 """
 
 import re
@@ -13,20 +14,30 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ..components import formats, storage
+from ..components.code_versions import code_tag
 from ..components.dataset import Dataset
+from ..components.days import latest_day
 from ..components.digests import digest
+from ..components.errors import DamagedFile
 from ..components.parallel import map_ahead
+from ..components.progress import log
 from ..components.publish.versions import Serving
 from ..components.records import RecordStore
 from .config import Config
+from .recorded_settings import config_of
 
 if TYPE_CHECKING:
     from ..components.embeddings import Embeddings
     from ..components.sources import Listing
 
+# Per step: its `key`, its `seconds`, whether an earlier run's output was `reused`, and its `content` if it has one.
+StepEntries = dict[str, dict[str, Any]]
+
 
 @dataclass
 class RunRecord:
+    """What has happened in a run. Steps are added to it, and none is changed."""
+
     id: str
     settings: dict[str, Any]
     day: str
@@ -40,19 +51,39 @@ class RunRecord:
     served_number: int | None
     """What was served when the run began."""
     notices: list[str]
-    steps: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """Per step: its key, its seconds, and whether an earlier run's output was reused."""
+    code: dict[str, int] = field(default_factory=dict)
+    """The versions of the code that began it."""
+    steps: StepEntries = field(default_factory=dict)
     result: dict[str, Any] = field(default_factory=dict)
+
+    def has_finished(self, step: str) -> bool:
+        """Training has an entry from its start, with no seconds yet."""
+        entry = self.steps.get(step)
+        return entry is not None and (step != "train" or bool(entry["seconds"] or entry["reused"]))
+
+    @property
+    def order(self) -> tuple[str, str]:
+        """Sorts runs by their data, oldest first. A mistyped future day does not stay the newest for ever."""
+        return min(self.data_day, latest_day(self.listed_at)), self.listed_at
 
 
 @dataclass
 class Run:
+    """A record, and what one call needs to take it further."""
+
     config: Config
     record: RunRecord
     listing: "Listing | None" = None
+    is_named: bool = False
+    """Whether it was asked for by its name, so that no other run can stand in for it."""
     will_train: bool = False
     """Whether training is to follow the transform step, here or as a task of its own."""
-    _reports: dict[str, dict[str, Any]] = field(default_factory=dict)
+    generation: str = ""
+    """Of the shared caches. It changes whenever they lose a file."""
+    passed: StepEntries = field(default_factory=dict)
+    """The steps as this call met them. In a repeat they are reused, whatever the record says."""
+    notices: list[str] = field(default_factory=list)
+    """Of this call."""
 
     @property
     def folder(self) -> str:
@@ -62,24 +93,38 @@ class Run:
         return self.record.steps[step]["key"]
 
     def output(self, step: str, key: str | None = None) -> str:
-        return f"{self.config.workdir}/steps/{step}/{key or self.key(step)}"
+        return output_folder(self.config.workdir, step, key or self.key(step))
 
     def report(self, step: str) -> dict[str, Any]:
         """What a finished step said of its work."""
         if step == "publish":
             return formats.read_document(f"{self.folder}/verdict.json")
-        manifest = f"{self.output(step)}/manifest.json"
-        if manifest not in self._reports:
-            self._reports[manifest] = formats.read_document(manifest)["report"]
-        return self._reports[manifest]
+        return self.manifest(step)["report"]
+
+    def manifest(self, step: str) -> dict[str, Any]:
+        location = f"{self.output(step)}/manifest.json"
+        if location not in self.manifests:
+            self.manifests[location] = formats.read_document(location)
+        return self.manifests[location]
+
+    @cached_property
+    def manifests(self) -> dict[str, dict[str, Any]]:
+        """Those that have been read, by location."""
+        return {}
+
+    @property
+    def model(self) -> str:
+        """Names the trained weights by their content. Releases up to 0.2.0 named them by their inputs."""
+        return self.record.steps["train"].get("content") or self.key("train")
 
     @property
     def saved_model(self) -> str:
         return f"{self.output('export')}/saved_model"
 
-    @cached_property
+    @property
     def store(self) -> RecordStore:
-        return RecordStore(f"{self.config.workdir}/records/{self.config.geometry.decoded_side}")
+        name = f"{self.config.geometry.decoded_side}{code_tag('decode', versions=self.record.code)}"
+        return RecordStore(f"{self.config.workdir}/records/{name}")
 
     @property
     def dataset(self) -> Dataset:
@@ -95,13 +140,18 @@ class Run:
     def serving(self) -> Serving:
         return serving_of(self.config)
 
+    def tell(self, notice: str) -> None:
+        """Log it at once too, since a run that fails prints no summary."""
+        log.warning(f"  {notice}")
+        self.notices.append(notice)
+
     def save(self) -> None:
         formats.write_document(f"{self.folder}/run.json", asdict(self.record))
 
     @classmethod
     def of(cls, record: RunRecord, workdir: str) -> "Run":
         """A recorded run, in a work directory that may have moved since."""
-        return cls(Config.model_validate(record.settings | {"workdir": workdir}), record)
+        return cls(config_of(record.settings, workdir), record)
 
 
 def serving_of(config: Config) -> Serving:
@@ -109,13 +159,17 @@ def serving_of(config: Config) -> Serving:
 
 
 def safe_run_id(name: str) -> str:
-    """A name that any store takes. Names that had to change stay distinct."""
-    safe = re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".")[:100]
-    return safe if safe == name else f"{safe}-{digest(name)[:6]}"
+    """A name that any store takes. Names that had to change stay distinct, and a safe one never changes."""
+    safe = re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip(".")
+    return name if safe == name and len(name) <= 120 else f"{safe[:100]}-{digest(name)[:6]}"
 
 
 def run_folder(workdir: str, run_id: str) -> str:
     return f"{workdir}/runs/{safe_run_id(run_id)}"
+
+
+def output_folder(workdir: str, step: str, key: str) -> str:
+    return f"{workdir}/steps/{step}/{key}"
 
 
 def load_record(workdir: str, run_id: str) -> RunRecord | None:
@@ -125,7 +179,16 @@ def load_record(workdir: str, run_id: str) -> RunRecord | None:
         return None
 
 
+def readable_record(workdir: str, run_id: str) -> RunRecord | None:
+    """For looking at other runs, whose damage must not stop this one."""
+    try:
+        return load_record(workdir, run_id)
+    except DamagedFile as damage:
+        log.warning(f"  {damage}")
+        return None
+
+
 def all_records(workdir: str) -> list[RunRecord]:
     """In the order of their data, oldest first."""
-    records = map_ahead(lambda run_id: load_record(workdir, run_id), storage.children(f"{workdir}/runs"), 16)
-    return sorted(filter(None, records), key=lambda record: (record.data_day, record.listed_at))
+    records = map_ahead(lambda run_id: readable_record(workdir, run_id), storage.children(f"{workdir}/runs"), 16)
+    return sorted(filter(None, records), key=lambda record: record.order)

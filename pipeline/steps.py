@@ -1,34 +1,26 @@
-"""The chain: what each step's output depends on, and how to make it.
+"""The chain up to the export: what each step's output depends on, and how to make it.
 
 Components are imported where they are used, so that a step with nothing to do loads no heavy library.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..components.buckets import Buckets
-from ..components.digests import digest
-from ..components.errors import InputError
+from ..components.buckets import SPLITS
+from ..components.dataset import Dataset
+from ..components.digests import result_key
 from ..components.progress import count
-from . import publishing, training
+from . import analysis, converting, lineage, training
 from .runs import Run
 
 
 class Step(NamedTuple):
-    key: Callable[[Run], str] | None
-    """A digest of all that decides the output. None for a step that must look at the world again each time."""
+    key: Callable[[Run], str]
+    """A digest of all that decides the output."""
     execute: Callable[[Run, str], Any]
     describe: Callable[[dict[str, Any]], str]
-
-
-def _convert(run: Run, output: str) -> Any:
-    from ..components.convert import convert
-
-    if run.listing is None:
-        raise InputError(f"The listing of run {run.record.id} is gone. Run its convert step again.")
-    config, entries = run.config, run.listing.entries
-    buckets = Buckets.of(config.split, (entry.split for entry in entries))
-    return convert(entries, run.store, output, config.convert, config.beam, buckets, config.geometry.decoded_side)
+    check: Callable[[Run, str], None] | None = None
+    """For an output that points into the shared caches. Raises `DamagedFile` if they no longer hold that."""
 
 
 def _split(run: Run, output: str) -> Any:
@@ -37,28 +29,16 @@ def _split(run: Run, output: str) -> Any:
     return split(run.output("convert"), run.store, output, run.config.split)
 
 
-def class_order(known: Sequence[str], present: Sequence[str]) -> list[str]:
-    """The served model's classes keep their ids, even if one before them has lost its photos. New ones follow."""
-    if set(known).isdisjoint(present):
-        return list(present)
-    order = list(dict.fromkeys([*known, *present]))
-    while order[-1] not in present:
-        order.pop()
-    return order
-
-
-def _transform_arguments(run: Run) -> tuple[Any, ...]:
-    config, standardize = run.config, run.config.image.standardize
-    if standardize == "auto":
-        standardize = "dataset" if config.train.mode == "scratch" else "backbone"
-    return class_order(run.record.known_classes, list(run.report("split")["classes"])), config.geometry, standardize
+def _check_shards(run: Run, output: str) -> None:
+    dataset = Dataset(output, run.store)
+    run.store.require({example.shard for name in SPLITS for example in dataset.examples(name)})
 
 
 def _transform(run: Run, output: str) -> Any:
     from ..components.transform import picture_of, transform
     from .early_embedding import embedding_early
 
-    classes, geometry, standardization = _transform_arguments(run)
+    classes, geometry, standardization = analysis.arguments(run)
     picture = None if standardization == "dataset" else picture_of(geometry, standardization)
     with embedding_early(run, picture) as embedded:
         report = transform(run.dataset, output, classes, geometry, standardization)
@@ -83,39 +63,31 @@ def _photo_counts(report: dict[str, Any]) -> str:
 
 
 STEPS = {
-    "convert": Step(
-        lambda run: digest(run.record.listing, run.config.convert, run.config.geometry.decoded_side),
-        _convert,
-        _photo_counts,
-    ),
+    "convert": Step(converting.key, converting.execute, _photo_counts, converting.check_records),
     "split": Step(
-        lambda run: digest(run.key("convert"), run.config.split),
+        lambda run: result_key(("near_duplicates", "split"), run.key("convert"), run.config.split),
         _split,
         lambda report: ", ".join(f"{number:,} {name}" for name, number in report["splits"].items()),
+        _check_shards,
     ),
     "transform": Step(
-        lambda run: digest(run.report("split")["content"]["train"], _transform_arguments(run)),
+        lambda run: analysis.key(run, "graph"),
         _transform,
         lambda report: count(sum(map(bool, report["counts"])), "class", "classes"),
     ),
     "train": Step(
-        training.key,
+        lineage.key,
         training.execute,
         lambda report: f"{report['device']}, {count(report['embedded'], 'photo')} embedded",
     ),
     "evaluate": Step(
-        lambda run: digest(run.key("train"), run.report("split")["content"]["test"]),
+        lambda run: result_key(("evaluate",), run.model, run.report("split")["content"]["test"]),
         _evaluate,
         lambda report: f"accuracy {report['accuracy']:.1%}",
     ),
     "export": Step(
-        lambda run: digest(run.key("train"), run.config.export),
+        lambda run: result_key(("export",), run.model, run.key("transform"), run.config.export),
         _export,
         lambda report: f"checked on {count(report['checked'], 'photo')}",
-    ),
-    "publish": Step(
-        None,
-        publishing.execute,
-        lambda report: report["outcome"].replace("_", " "),
     ),
 }

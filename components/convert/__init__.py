@@ -3,21 +3,20 @@
 import hashlib
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
 from .. import beam_jobs, frameworks, storage
 from ..buckets import Buckets
-from ..errors import InputError
-from ..locks import lock
+from ..locks import confirm_locks, lock
 from ..parallel import cores
-from ..photo_index import Photo, status_counts, write_index
-from ..progress import count
+from ..photo_index import MISSING, Photo, status_counts, write_index
 from ..records import Checked, Record, RecordStore, read_tables, tables_in
 from ..settings import BeamSettings, ConvertSettings
 from ..sources.entry import Entry
+from .rejections import check_rejected
 from .worker import convert_batch
 
 LEAST_BATCH_PHOTOS, BATCH_PHOTOS = 100, 1000
@@ -27,6 +26,7 @@ BATCH_BYTES = 64 * 2**20
 class ConvertReport(NamedTuple):
     images: dict[str, int]
     new: int
+    notices: list[str]
 
 
 def convert(
@@ -37,23 +37,27 @@ def convert(
     beam: BeamSettings,
     buckets: Buckets,
     decoded_side: int,
+    previous: Callable[[], list[Photo]] = list,
 ) -> ConvertReport:
     """Add the photos that `store` lacks, and write the index of `entries` to `output`.
 
     `buckets` only decides which photos share a shard, so that the split can use the shards as they are.
+    `previous` gives the index of the last run on this source, which tells what is new.
     """
     keys = [file_key(entry) for entry in entries]
     # Dates that run together take turns here, so a photo that they share is converted by the first alone.
     with lock(f"{store.location}/lock"):
         pending = RecordStore(f"{store.location}/pending")
-        checked = store.checked()
-        new = _commit(pending, store, checked, after_crash=True) if storage.children(pending.location) else set()
+        stored, new = store.ids(), set()
+        checked = store.checked(stored)
+        if storage.children(pending.location):
+            new = _commit(pending, store, stored, checked, after_crash=True)
         unchecked = {
             key: entry for key, entry in zip(keys, entries, strict=True) if key not in checked and not entry.status
         }
         if unchecked:
             known_file = f"{pending.location}/known-{uuid.uuid4().hex}"
-            storage.write(known_file, bytes.fromhex("".join({row.id for row in checked.values()})))
+            storage.write(known_file, bytes.fromhex("".join(stored)))
             work = partial(
                 convert_batch,
                 store=store,
@@ -63,12 +67,12 @@ def convert(
                 decoded_side=decoded_side,
             )
             _run(work, list(unchecked.items()), pending, beam)
-            new |= _commit(pending, store, checked, after_crash=False)
+            new |= _commit(pending, store, stored, checked, after_crash=False)
 
     photos = _mark_copies([_photo(entry, checked.get(key)) for key, entry in zip(keys, entries, strict=True)])
     write_index(output, photos)
-    _check_rejected(photos, settings, f"{output}/index.csv")
-    return ConvertReport(status_counts(photos), len(new & {photo.id for photo in photos}))
+    notices = check_rejected(photos, previous, settings.max_rejected, f"{output}/index.csv")
+    return ConvertReport(status_counts(photos), len(new & {photo.id for photo in photos}), notices)
 
 
 def file_key(entry: Entry) -> str:
@@ -103,23 +107,26 @@ def _batches(files: list[tuple[str, Entry]], most: int) -> Iterator[list[tuple[s
         yield batch
 
 
-def _commit(pending: RecordStore, store: RecordStore, checked: dict[str, Checked], after_crash: bool) -> set[str]:
-    """Move the workers' rows into the store and `checked`, and return the new ids.
+def _commit(
+    pending: RecordStore, store: RecordStore, stored: set[str], checked: dict[str, Checked], after_crash: bool
+) -> set[str]:
+    """Move the workers' rows into the store, `stored` and `checked`, and return the new ids.
 
     Only whole batches count. A run that was killed can have left part of one, and its workers can outlive it.
     """
     rows = list(read_tables(f"{pending.location}/files", Checked))
-    shards = set(storage.children(store.shard("").rstrip("/")))
+    shards = store.shard_names()
     records = [record for record in read_tables(f"{pending.location}/photos", Record) if record.shard in shards]
-    stored = {"", *(record.id for record in records), *(row.id for row in checked.values())}
-    rows = [row for row in rows if row.id in stored]
+    stored |= {record.id for record in records}
+    rows = [row for row in rows if not row.id or row.id in stored]
+    confirm_locks()
     store.add(records, rows)
     checked |= {row.key: row for row in rows}
-    if after_crash:
-        for name in shards - {record.shard for record in read_tables(f"{store.location}/photos", Record)}:
-            if name.endswith((".tfrecord", ".partial")):
-                storage.remove(store.shard(name))
-    storage.remove(pending.location)
+    unlisted = shards - {record.shard for record in store.all_records()} if after_crash else set()
+    leftovers = [store.shard(name) for name in unlisted if name.endswith((".tfrecord", ".partial"))]
+    for location in [*leftovers, pending.location]:
+        confirm_locks()
+        storage.remove(location)
     return {record.id for record in records}
 
 
@@ -127,7 +134,7 @@ def _photo(entry: Entry, checked: Checked | None) -> Photo:
     if entry.status:
         identity, status, reason = "", entry.status, entry.reason
     elif checked is None:
-        identity, status, reason = "", "rejected", "the file is missing"
+        identity, status, reason = "", "rejected", MISSING
     else:
         identity, status, reason = checked.id, checked.status or "accepted", checked.reason
     return Photo(
@@ -165,14 +172,3 @@ def _mark_copies(photos: list[Photo]) -> list[Photo]:
                 status, reason = "duplicate", f"it is a copy of {first.source}"
             photos[position] = photo._replace(status=status, reason=reason)
     return photos
-
-
-def _check_rejected(photos: list[Photo], settings: ConvertSettings, index: str) -> None:
-    rejected = [photo for photo in photos if photo.status == "rejected"]
-    total = len(rejected) + sum(bool(photo.id) for photo in photos)
-    if len(rejected) > settings.max_rejected * total:
-        raise InputError(
-            f"{len(rejected):,} of {count(total, 'photo')} were rejected ({len(rejected) / total:.1%}), more than "
-            f"convert.max_rejected allows ({settings.max_rejected * 100:g}%). The first is {rejected[0].source}: "
-            f"{rejected[0].reason}. All are listed in {index}"
-        )

@@ -7,11 +7,12 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from ..photos.decode import Decoded, decode, is_oversized, passes_through
+from ..photos.decode import BadPhoto, Decoded, decode, is_oversized, passes_through
 from ..photos.picture import JPEG_REDUCTIONS
 from ..records import THUMBNAIL_SIDE
 
 LOSSLESS = ("PNG", "GIF", "BMP", "TIFF")
+LONGEST_JPEG_SIDE = 65_500
 GREY = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -28,15 +29,21 @@ def inspect(data: bytes, decoded_side: int, exact: bool = False) -> Inspected:
 
     `exact` stores any other photo without loss, so that scoring its record is scoring what a server would see.
     """
-    decoded = passes_through(data)
-    if decoded is None:
-        decoded = decode(data, decoded_side)
-        data = _encode(decoded, exact)
-    return Inspected(data, decoded.height, decoded.width, _moments(decoded.pixels), _thumbnail(decoded))
+    try:
+        decoded = passes_through(data)
+        if decoded is None:
+            decoded = decode(data, decoded_side)
+            data = _encode(decoded, exact)
+        return Inspected(data, decoded.height, decoded.width, _moments(decoded.pixels), _thumbnail(decoded))
+    except (BadPhoto, MemoryError):
+        raise
+    except Exception as error:  # One odd file must not end the run.
+        raise BadPhoto(f"it could not be converted ({type(error).__name__}: {error})") from error
 
 
 def _encode(decoded: Decoded, exact: bool) -> bytes:
-    if exact or (decoded.format in LOSSLESS and not is_oversized(decoded.height, decoded.width)):
+    fits_jpeg = max(decoded.pixels.shape) <= LONGEST_JPEG_SIDE
+    if exact or not fits_jpeg or (decoded.format in LOSSLESS and not is_oversized(decoded.height, decoded.width)):
         buffer = io.BytesIO()
         Image.fromarray(decoded.pixels).save(buffer, "PNG", compress_level=1)
         return buffer.getvalue()

@@ -9,12 +9,13 @@ from typing import Any
 from .. import storage, tfrecord
 from ..buckets import Buckets
 from ..digests import digest
+from ..errors import PhotomillError
 from ..many_reads import read_many
 from ..parallel import map_ahead
 from ..photos.decode import BadPhoto, NotAPhoto
 from ..photos.picture import MAX_BYTES, size_problem
 from ..records import Checked, Record, RecordStore
-from ..sources.entry import Entry, looks_like_photo
+from ..sources.entry import Entry, claims_to_be_photo
 from .inspect import Inspected, inspect
 
 ID_BYTES = 32
@@ -42,16 +43,13 @@ def convert_batch(
                 fresh.add(identity)
             checked.append(Checked(key, identity))
         except BadPhoto as error:
-            # Notes and annotations beside the photos are not faults.
-            is_other_file = (isinstance(error, NotAPhoto) or not data) and not _claims_to_be_photo(entry)
+            path = entry.source.rpartition("!")[2] if entry.pack else entry.source
+            is_other_file = (isinstance(error, NotAPhoto) or not data) and not claims_to_be_photo(path)
             checked.append(Checked(key, status="skipped" if is_other_file else "rejected", reason=str(error)))
+        except MemoryError:
+            raise PhotomillError(f"There is not enough memory to decode {entry.source}.") from None
     shards = map_ahead(lambda photos: _write_shard(store, photos), by_split.values())
     pending.add([record for records in shards for record in records], checked)
-
-
-def _claims_to_be_photo(entry: Entry) -> bool:
-    name = storage.name(entry.source.rpartition("!")[2] if entry.pack else entry.source)
-    return looks_like_photo(name) or "." not in name
 
 
 def _read_all(entries: list[Entry]) -> Iterator[bytes | None]:
@@ -60,7 +58,8 @@ def _read_all(entries: list[Entry]) -> Iterator[bytes | None]:
 
 
 def _write_shard(store: RecordStore, photos: list[Converted]) -> list[Record]:
-    name = f"{digest([photo[:2] for photo in photos])}.tfrecord"
+    # With the lengths in the name, a shard that is made again either fits the old one's rows or has another name.
+    name = f"{digest([(identity, label, len(photo.image)) for identity, label, photo in photos])}.tfrecord"
     pieces, offsets = tfrecord.shard((identity, label, photo.image) for identity, label, photo in photos)
     storage.write(store.shard(name), *pieces)
     return [

@@ -18,7 +18,7 @@ BACKBONES = {
     "dinov2_small": Backbone(224, "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", 1e-5),
     "mobilenet_v2": Backbone(224, "timm/mobilenetv2_100.ra_in1k", "5afa12513b048c79b9147a5d210e9bdc50035481"),
     "efficientnet_b0": Backbone(224, "timm/efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a"),
-    "efficientnet_b1": Backbone(240, "timm/efficientnet_b1.ft_in1k", "main"),
+    "efficientnet_b1": Backbone(240, "timm/efficientnet_b1.ft_in1k", "1d6ddfd0ad535646fdb05bc3834913d93816152e"),
     "efficientnet_b2": Backbone(256, "timm/efficientnet_b2.ra_in1k", "3577c4a7d84723645311bb5a9e5086f1b62ec8e2"),
     "efficientnet_b3": Backbone(288, "timm/efficientnet_b3.ra2_in1k", "0366a75518620e0f2077789202073759f2d61393"),
     "efficientnet_b4": Backbone(320, "timm/efficientnet_b4.ra2_in1k", "442c00e15609ff467772913d230768706a406aca"),

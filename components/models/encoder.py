@@ -3,10 +3,13 @@
 from typing import Any
 
 from .. import frameworks
+from ..code_versions import code_tag
 from ..digests import digest
 from ..photos.picture import Picture
 from ..settings import Settings
 from .weights import load_tensors
+
+FEATURE_CODE = ("decode", "embed")
 
 
 class Encoder(Settings):
@@ -14,10 +17,17 @@ class Encoder(Settings):
     weights: str | None
     weights_identity: str
     picture: Picture
+    code: str = ""
+    """The versions of the code that turned photos into features."""
 
     @property
     def key(self) -> str:
-        return digest(self.backbone, self.weights_identity, self.picture)
+        return digest(self.backbone, self.weights_identity + self.code, self.picture)
+
+    @property
+    def is_current(self) -> bool:
+        """Whether this release computes the features that its head was fitted on. Its SavedModel always does."""
+        return self.code == code_tag(*FEATURE_CODE)
 
     def __hash__(self) -> int:
         return hash(self.key)

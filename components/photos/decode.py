@@ -4,6 +4,7 @@ import fcntl
 import functools
 import io
 import os
+import re
 import struct
 import tempfile
 import warnings
@@ -18,6 +19,8 @@ from PIL import Image, UnidentifiedImageError
 from . import picture
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF")
+HEAD_BYTES = 512
+_SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|GIF8|BM|(II|MM)([*+]\0|\0[*+])|....ftyp", re.DOTALL)
 # All of a JPEG is read at any reduction, so checking one needs only enough pixels for its summary.
 CHECK_SIDE = 28
 _DAMAGE_WARNINGS = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
@@ -79,6 +82,8 @@ def passes_through(data: bytes) -> Decoded | None:
 def _room_for(height: int, width: int) -> AbstractContextManager[None]:
     if height * width > picture.MAX_PIXELS:
         raise BadPhoto(f"it has {width:,} x {height:,} pixels; the limit is {picture.MAX_PIXELS // 10**6} megapixels")
+    if max(height, width) > picture.MAX_SIDE:
+        raise BadPhoto(f"it has {width:,} x {height:,} pixels; the limit is {picture.MAX_SIDE:,} on a side")
     return _alone() if height * width > _HUGE_PIXELS else nullcontext()
 
 
@@ -116,9 +121,7 @@ def _decode_jpeg(data: bytes, least_side: int) -> Decoded | None:
 
 
 def _decode_any(data: bytes, least_side: int) -> Decoded:
-    _set_up_pillow()
-    try:
-        image = Image.open(io.BytesIO(data), formats=(_heif_format(),) if data[4:8] == b"ftyp" else FORMATS)
+    with _opened(data) as image:
         kind, (width, height) = image.format or "", image.size
         factor = picture.reduction(height, width, least_side)
         with _room_for(height, width):
@@ -128,6 +131,14 @@ def _decode_any(data: bytes, least_side: int) -> Decoded:
             # Unlike a JPEG, these cannot be reduced the same way in the served graph, so only large ones are.
             factor = factor if is_oversized(height, width) else 1
             return Decoded(np.asarray(_to_rgb(image).reduce(factor)), kind, height, width, False)
+
+
+@contextmanager
+def _opened(data: bytes) -> Iterator[Image.Image]:
+    """The image with only its header read. Whatever fails in the block is the photo's fault."""
+    _set_up_pillow()
+    try:
+        yield Image.open(io.BytesIO(data), formats=(_heif_format(),) if data[4:8] == b"ftyp" else FORMATS)
     except UnidentifiedImageError:
         raise _unknown_format(data) from None
     except (BadPhoto, MemoryError):
@@ -136,8 +147,22 @@ def _decode_any(data: bytes, least_side: int) -> Decoded:
         raise BadPhoto(f"the image is truncated or damaged ({str(error).strip()})") from None
 
 
+def head_problem(head: bytes) -> str:
+    """Why a file that begins with these `HEAD_BYTES` is no photo, if that shows already."""
+    return "" if _SIGNATURE.match(head) else str(_unknown_format(head))
+
+
+def header_problem(data: bytes) -> str:
+    """Why a file is no photo, if that shows without decoding it."""
+    try:
+        with _opened(data):
+            return ""
+    except BadPhoto as error:
+        return str(error)
+
+
 def is_oversized(height: int, width: int) -> bool:
-    return height * width > 2_500_000
+    return height * width > picture.OVERSIZED_PIXELS
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
@@ -158,7 +183,7 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 def _unknown_format(data: bytes) -> BadPhoto:
     if data.startswith((b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")) or data[8:12] == b"WEBP":
         return BadPhoto("the image is truncated or damaged (its header cannot be read)")
-    if any(tag in data[:512].lower() for tag in (b"<!doctype html", b"<html")):
+    if any(tag in data[:HEAD_BYTES].lower() for tag in (b"<!doctype html", b"<html")):
         return NotAPhoto("it is an HTML page, not an image")
     return NotAPhoto("it is not a JPEG, PNG, WebP, GIF, BMP, TIFF or HEIC image")
 

@@ -9,13 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from .. import storage
+from .. import storage, tfrecord
 from ..dataset import Example
+from ..errors import DamagedFile, PhotomillError
 from ..parallel import REQUESTS, cores, map_ahead
 from ..process_pool import ProcessPool
-from ..records import RecordStore
+from ..records import Record, RecordStore
+from .decode import BadPhoto, decode
 from .picture import Geometry
-from .pixels import on_canvas
+from .pixels import fitted
 
 CHUNK = 16
 
@@ -44,5 +46,15 @@ class Decoder:
 
 def _decoded(store: RecordStore, geometry: Geometry, examples: Sequence[Example]) -> np.ndarray:
     read = map if storage.is_local(store.location) else map_ahead
-    files = read(lambda example: store.image(example.shard, example.offset, example.length), examples)
-    return np.stack([on_canvas(data, geometry) for data in files])
+    decoded = read(lambda example: decoded_record(store, example, geometry.decoded_side), examples)
+    return np.stack([fitted(pixels, geometry) for pixels in decoded])
+
+
+def decoded_record(store: RecordStore, record: Record | Example, least_side: int) -> np.ndarray:
+    try:
+        return decode(store.image(record.shard, record.offset, record.length), least_side).pixels
+    except BadPhoto as error:
+        shard = store.shard(record.shard)
+        if tfrecord.is_whole(storage.read(shard)):
+            raise PhotomillError(f"The photo {record.id} in {shard} cannot be decoded: {error}.") from error
+        raise DamagedFile(shard, "a record has changed") from error

@@ -7,6 +7,10 @@ from ..settings import ImageSettings, ModelSettings, Settings
 
 MAX_BYTES = 256 * 2**20
 MAX_PIXELS = 250_000_000
+# Resizing takes memory in proportion to the long side, however short the other is.
+MAX_SIDE = 100_000
+# Larger photos are reduced before they are stored or resized.
+OVERSIZED_PIXELS = 2_500_000
 # JPEGs can be decoded at these fractions of their size for much less work.
 JPEG_REDUCTIONS = (1, 2, 4, 8)
 LEAST_DECODED_SIDE = 320

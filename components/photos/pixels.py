@@ -10,8 +10,11 @@ from .picture import Geometry
 
 
 def on_canvas(data: bytes, geometry: Geometry) -> np.ndarray:
-    pixels, side = decode(data, geometry.decoded_side).pixels, geometry.canvas
-    height, width = pixels.shape[:2]
+    return fitted(decode(data, geometry.decoded_side).pixels, geometry)
+
+
+def fitted(pixels: np.ndarray, geometry: Geometry) -> np.ndarray:
+    (height, width), side = pixels.shape[:2], geometry.canvas
     if geometry.resize == "crop":
         pixels = centre(pixels, min(height, width))
     if geometry.resize != "pad":

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .. import storage
+from .. import inventory, storage
 from ..errors import InputError
 from ..served import description
 from ..settings import GateSettings
 from .card import heading, model_card
 from .gate import Check, judge
-from .versions import MODEL_CARD, Serving, Version
+from .versions import MODEL_CARD, RECORD, Serving, Version
 
 
 class Verdict(NamedTuple):
@@ -39,32 +39,48 @@ def publish(
     """Safe to repeat, and to call from runs that finish together: each decides against what is served by then."""
     ours = candidate.version
     with serving.lock():
-        served = serving.served()
-        if served and served.model == ours.model:
+        served, history = serving.served(), serving.history()
+        for version in history:
+            if (version.run, version.model, version.action) == (ours.run, ours.model, "published"):
+                return Verdict("published", version.number, [Check(True, "It passed the gate.")])
+        # A version that is damaged or misdated is replaced, even by the same model.
+        if served and served.model == ours.model and serving.is_whole(served) and not served.is_misdated:
             outcome = "published" if served.run == ours.run else "unchanged"
             return Verdict(
                 outcome, served.number, [Check(True, f"This model is already served, as version {served.number}.")]
             )
-        newest, listed_at = served.not_before if served else ("", "")
-        # A source without days has only its listings to go by.
-        newest = newest if ours.data_day else ""
-        if served and (ours.data_day, ours.listed_at) < (newest, listed_at):
-            age = f"photos up to {newest}" if newest > ours.data_day else "a later listing of the photos"
+        if served and (age := _newer_than(ours, history)):
             return Verdict("superseded", served.number, [Check(False, f"A model trained on {age} has been published.")])
 
         checks = judge(candidate.scores, compare_with(served) if served else None, settings)
-        if any(version.action == "rollback" and version.replaces == ours.model for version in serving.history()):
+        if _was_rolled_back(ours, history):
             checks.append(Check(False, "This very model was rolled back."))
         if not all(check.passed for check in checks):
             return Verdict("held_back", served.number if served else None, checks)
         return Verdict("published", candidate.add_to(serving, checks).number, checks)
 
 
+def _newer_than(ours: Version, history: list[Version]) -> str:
+    """What the served model has that is newer than our photos, if anything. A date in the future does not count."""
+    bounds = [version.not_before for version in history if not version.is_misdated]
+    day, listed_at = bounds[-1] if bounds else ("", "")
+    # A source without days has only its listings to go by.
+    if ours.data_day and day != ours.data_day:
+        return f"photos up to {day}" if day > ours.data_day else ""
+    return "a later listing of the photos" if listed_at > ours.listed_at else ""
+
+
+def _was_rolled_back(ours: Version, history: list[Version]) -> bool:
+    """Training again on the same photos with the same settings gives the same model, whatever its last digits."""
+    same = {ours.model, *(old.model for old in history if old.training["recipe"] == ours.training["recipe"])}
+    return any(version.action == "rollback" and version.replaces in same for version in history)
+
+
 def force(candidate: Candidate, serving: Serving, reason: str) -> Version:
     """Serve a model whatever the gate said."""
     with serving.lock():
         served = serving.served()
-        if served and served.model == candidate.version.model:
+        if served and served.model == candidate.version.model and serving.is_whole(served):
             raise InputError(f"The model of run {candidate.version.run} is already served, as version {served.number}.")
         forced = candidate._replace(version=candidate.version._replace(action="forced", reason=reason))
         return forced.add_to(serving, [Check(False, "The gate was overruled.")])
@@ -90,5 +106,12 @@ def roll_back(serving: Serving, number: int | None, reason: str) -> Version:
         if target.model == served.model:
             raise InputError(f"The model of version {number} is already the served one.")
         body = storage.read(f"{serving.folder(number)}/{MODEL_CARD}").decode().partition("\n\n")[2]
-        restored = target._replace(action="rollback", reason=reason or f"back to version {number}")
+        files = target.files or _opened_files(serving.folder(number))
+        restored = target._replace(action="rollback", reason=reason or f"back to version {number}", files=files)
         return serving.add(serving.folder(number), restored, lambda version: f"{heading(version)}\n\n{body}")
+
+
+def _opened_files(folder: str) -> inventory.Inventory:
+    """The files of a version that has no checksums, once they have been seen to load."""
+    files = inventory.files_in(folder, lambda path: path not in (RECORD, MODEL_CARD))
+    return {path: inventory.verified(file, None) for path, file in files.items()}

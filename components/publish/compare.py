@@ -28,7 +28,7 @@ def compare(
     theirs = ours = np.zeros(0, bool)
     labels = np.array([example.label for example in examples], object)
     if examples:
-        if served.encoder.key == candidate.encoder.key:
+        if served.encoder.key == candidate.encoder.key and served.encoder.is_current:
             scores = served.log_probabilities(embeddings.of(candidate.encoder, examples).features)
         else:
             scores = _through_saved_model(served_folder, examples, dataset)

@@ -15,7 +15,8 @@ from ..dataset import Dataset
 from ..evaluate import Predictions
 from ..parallel import map_ahead
 from ..photo_index import Photo, read_index
-from ..photos.decode import decode
+from ..photos.decoder import decoded_record
+from ..publish.fate import Event
 from ..records import Record
 from .charts import Series, line_chart
 from .drift import drift
@@ -33,6 +34,8 @@ class RunFacts(NamedTuple):
     history: list[dict[str, Any]]
     """The results of earlier runs, oldest first."""
     previous_index: str | None
+    events: list[Event]
+    """What people have done with its model since."""
 
 
 def write_report(facts: RunFacts, dataset: Dataset, evaluated: str, location: str) -> None:
@@ -114,9 +117,7 @@ def _accuracies(new: list[Photo], dataset: Dataset, evaluated: str, classes: lis
 
 
 def _thumbnail(record: Record, dataset: Dataset) -> str:
-    image = Image.fromarray(
-        decode(dataset.store.image(record.shard, record.offset, record.length), THUMBNAIL_SIDE).pixels
-    )
+    image = Image.fromarray(decoded_record(dataset.store, record, THUMBNAIL_SIDE))
     image.thumbnail((THUMBNAIL_SIDE * 3 // 2, THUMBNAIL_SIDE))
     jpeg = io.BytesIO()
     image.save(jpeg, "JPEG", quality=80)

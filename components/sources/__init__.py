@@ -7,9 +7,10 @@ from functools import partial
 from typing import NamedTuple
 
 from .. import storage
+from ..days import latest_day
 from ..errors import InputError
 from ..parallel import map_ahead
-from ..progress import count
+from ..progress import count, some
 from ..settings import SourceSettings
 from . import archives, manifests
 from .entry import Entry, is_clutter, is_clutter_folder, looks_like_photo
@@ -65,7 +66,14 @@ def _partitions(source: str, day: date | None, window_days: int | None) -> tuple
             raise InputError(f"source.window_days needs a source with {{date}} in it, and {source} has none.")
         return [Partition("", source)], []
     partitions, notices = find_partitions(source)
-    last = day or date.fromisoformat(partitions[-1].day)
+    today = latest_day()
+    future = [partition.location for partition in partitions if partition.day > today]
+    partitions = [partition for partition in partitions if partition.day <= today]
+    if not partitions:
+        raise InputError(f"Every day of {source} lies in the future: {some(future, 3)}.")
+    if future:
+        notices.append(f"Left out, because their date lies in the future: {some(future, 3)}. Is it mistyped?")
+    last = min(day, date.fromisoformat(today)) if day else date.fromisoformat(partitions[-1].day)
     first = last - timedelta(min(window_days, last.toordinal()) - 1) if window_days else date.min
     chosen = [partition for partition in partitions if first.isoformat() <= partition.day <= last.isoformat()]
     if not chosen:
@@ -101,16 +109,28 @@ def _find(partition: Partition, settings: SourceSettings, packs_dir: str, exclud
             for path, file in records.items()
             for entry in _record_entries(path, file, settings, packs_dir)
         ]
-    return [(path, Entry(file.location, size=file.size, stamp=file.stamp)) for path, file in files.items()]
+    return [(path, _file_entry(file)) for path, file in files.items()]
+
+
+def _file_entry(file: storage.File) -> Entry:
+    entry = Entry(file.location, size=file.size, stamp=file.stamp)
+    if file.stamp == storage.LINK_LOOP:
+        return entry._replace(status="rejected", reason="it is a link that leads back to itself")
+    return entry
 
 
 def files_below(folder: str, excluded: Sequence[str] = (), side_by_side: bool = False) -> dict[str, storage.File]:
-    """The user's files by their path inside `folder`."""
-    inside = tuple(f"{other}/" for other in excluded if other.startswith(f"{folder}/"))
-    files = storage.walk(
-        folder, lambda child: f"{child}/" in inside or is_clutter_folder(storage.name(child)), side_by_side
-    )
-    paths = {file.location[len(folder) + 1 :]: file for file in files if not file.location.startswith(inside)}
+    """The user's files by their path inside `folder`, without what lies in an `excluded` folder by any route."""
+    # A source can itself lie in the work directory, as the demo's does.
+    ours = [other for other in map(storage.real, excluded) if not storage.is_inside(storage.real(folder), other)]
+
+    def skip(name: str, real_path: str) -> bool:
+        return is_clutter_folder(name) or any(storage.is_inside(real_path, other) for other in ours)
+
+    # An object store is listed whole, so nothing was pruned there.
+    prefixes = tuple(f"{other}/" for other in ours)
+    files = [file for file in storage.walk(folder, skip, side_by_side) if not file.location.startswith(prefixes)]
+    paths = {file.location[len(folder) + 1 :]: file for file in files}
     return {path: file for path, file in paths.items() if not is_clutter(path)}
 
 

@@ -13,10 +13,12 @@ from typing import IO
 from .. import storage
 from ..errors import InputError
 from ..photos.picture import size_problem
-from .entry import is_clutter, looks_like_photo
+from .entry import is_clutter
 from .packs import Member
 
 SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
+# Up to this size, a member that begins like a photo is taken for one. Parsing every header would slow unpacking.
+TRUSTED_BYTES = 2**18
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, gzip.BadGzipFile, EOFError)
 
 
@@ -29,10 +31,9 @@ def archive_members(location: str) -> Iterator[Member]:
                 if is_clutter(name):
                     continue
                 if problem := size_problem(size):
-                    if looks_like_photo(name):
-                        yield Member(name, b"", problem=problem)
-                elif member := open_member():
-                    yield Member(name, member.read(size))
+                    yield Member(name, b"", problem=problem)
+                elif stream := open_member():
+                    yield _member(name, size, stream)
         except _DAMAGE as error:
             cause = str(error).splitlines()[0].rstrip(":")
             raise InputError(f"{location} is truncated, damaged, or not a zip or tar archive ({cause}).") from None
@@ -41,6 +42,19 @@ def archive_members(location: str) -> Iterator[Member]:
         except RuntimeError as error:
             cause = "it needs a password" if "password" in str(error) else error
             raise InputError(f"Cannot unpack {location}: {cause}. Unpack it and give the folder.") from None
+
+
+def _member(name: str, size: int, stream: IO[bytes]) -> Member:
+    """Only photos are unpacked. Anything else can be a thousand times as large as it is in the archive."""
+    from ..photos.decode import HEAD_BYTES, head_problem, header_problem
+
+    data = stream.read(HEAD_BYTES)
+    if size <= HEAD_BYTES:
+        return Member(name, data)
+    if not (problem := head_problem(data)):
+        data += stream.read(size - len(data))
+        problem = header_problem(data) if size > TRUSTED_BYTES else ""
+    return Member(name, b"" if problem else data, problem=problem)
 
 
 def _zip(path: str) -> Iterator[tuple[str, int, "partial[IO[bytes] | None]"]]:

@@ -43,6 +43,12 @@ def looks_like_photo(name: str) -> bool:
     return bool(_PHOTO_SUFFIX.search(name))
 
 
+def claims_to_be_photo(path: str) -> bool:
+    """Whether it is a fault if this file is no photo. Notes and annotations beside the photos are not."""
+    name = path.rpartition("/")[2]
+    return looks_like_photo(name) or "." not in name
+
+
 def is_clutter_folder(name: str) -> bool:
     return bool(_CLUTTER_FOLDER.fullmatch(name))
 

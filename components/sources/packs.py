@@ -7,13 +7,14 @@ a member's name never becomes a path.
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from .. import formats, storage
-from ..digests import digest
-from ..locks import lock
+from .. import formats, inventory, storage
+from ..digests import result_key
+from ..locks import confirm_locks, lock
 from ..progress import log
-from .entry import Entry
+from .entry import Entry, claims_to_be_photo
 
 PACK_BYTES = 64 * 2**20
+INDEX = "members.parquet"
 
 
 class Member(NamedTuple):
@@ -36,14 +37,17 @@ def unpacked(
     file: storage.File, members: Callable[[], Iterable[Member]], packs_dir: str, options: object = None
 ) -> list[tuple[str, Entry]]:
     """Each member's path inside `file`, with its entry."""
-    key = digest(file, options)
+    # The decoder says which members are photos.
+    key = result_key(("unpack", "decode"), file, options)
     folder = f"{packs_dir}/{key}"
-    index = f"{folder}/members.parquet"
-    if not storage.exists(index):
+    if (rows := _whole_rows(folder)) is None:
         with lock(f"{packs_dir}/locks/{key}"):
-            if not storage.exists(index):
+            if (rows := _whole_rows(folder)) is None:
                 log.info(f"  unpacking {file.location}")
-                formats.write_table(index, _Packed, _pack(members(), folder))
+                storage.remove(f"{folder}/{INDEX}")
+                rows = _pack(members(), folder)
+                confirm_locks()
+                formats.write_table(f"{folder}/{INDEX}", _Packed, rows)
     return [
         (
             row.path,
@@ -53,12 +57,27 @@ def unpacked(
                 size=row.size,
                 pack=f"{folder}/{row.pack}",
                 offset=row.offset,
-                status="rejected" if row.problem else "",
+                status=_status(row),
                 reason=row.problem,
             ),
         )
-        for row in formats.read_table(index, _Packed)
+        for row in rows
     ]
+
+
+def _status(row: _Packed) -> str:
+    if not row.problem:
+        return ""
+    return "rejected" if claims_to_be_photo(row.path) else "skipped"
+
+
+def _whole_rows(folder: str) -> list[_Packed] | None:
+    """None unless the index is there, and all that it points to."""
+    sizes = {name: file.size for name, file in inventory.files_in(folder, bool).items()}
+    if INDEX not in sizes:
+        return None
+    rows = formats.read_table(f"{folder}/{INDEX}", _Packed)
+    return rows if all(row.offset + row.size <= sizes.get(row.pack, -1) for row in rows) else None
 
 
 def _pack(members: Iterable[Member], folder: str) -> list[_Packed]:

@@ -14,9 +14,10 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 from .. import formats
+from ..code_versions import code_tag
 from ..digests import digest
 from ..parallel import chunks, cores, map_ahead
-from ..photos.decode import decode
+from ..photos.decoder import decoded_record
 from ..records import THUMBNAIL_SIDE, Record, RecordStore, read_tables
 
 FREQUENCIES = 4
@@ -41,7 +42,7 @@ class CopyFinder:
     """A verdict takes two decodes, so each is kept for later runs."""
 
     def __init__(self, store: RecordStore) -> None:
-        self.store, self._folder = store, f"{store.location}/compared"
+        self.store, self._folder = store, f"{store.location}/compared{code_tag('near_duplicates')}"
         self._verdicts = {row[:2]: row.is_copy for row in read_tables(self._folder, Verdict)}
         self._new: list[Verdict] = []
 
@@ -97,7 +98,7 @@ def _low_frequencies(thumbnails: np.ndarray) -> np.ndarray:
 
 
 def _open(record: Record, store: RecordStore) -> Image.Image:
-    return Image.fromarray(decode(store.image(record.shard, record.offset, record.length), 8 * DETAIL_SIDE).pixels)
+    return Image.fromarray(decoded_record(store, record, 8 * DETAIL_SIDE))
 
 
 def _match(first: Image.Image, second: Image.Image) -> bool:

@@ -7,7 +7,7 @@ from .. import formats, storage, tfrecord
 from ..dataset import Example
 from ..digests import digest
 from ..parallel import map_ahead
-from ..records import Record, RecordStore
+from ..records import SUBSETS, Record, RecordStore
 
 
 def place(photos: Sequence[tuple[Record, str]], store: RecordStore) -> list[Example]:
@@ -32,17 +32,21 @@ def _place(photos: list[tuple[Record, str]], store: RecordStore) -> list[Example
             for record, label in photos
         ]
 
-    name = f"subsets/{digest([(record.id, label) for record, label in photos])}"
-    table = store.shard(f"{name}.parquet")
-    if not storage.exists(table):
-        whole = storage.read(store.shard(source.shard))
-        pieces, offsets = tfrecord.shard(
-            (record.id, label, whole[record.offset : record.offset + record.length]) for record, label in photos
-        )
-        storage.write(store.shard(f"{name}.tfrecord"), *pieces)
-        examples = [
-            Example(record.id, label, f"{name}.tfrecord", offset, record.length, record.moments)
-            for (record, label), offset in zip(photos, offsets, strict=True)
-        ]
-        formats.write_table(table, Example, examples)
-    return formats.read_table(table, Example)
+    members = [(record.id, label, record.length) for record, label in photos]
+    name = f"{SUBSETS}/{digest(members)}"
+    # Releases up to 0.2.0 left the lengths out of the name.
+    for known in (name, f"{SUBSETS}/{digest([(record.id, label) for record, label in photos])}"):
+        if all(storage.exists(store.shard(known + suffix)) for suffix in (".parquet", ".tfrecord")):
+            return formats.read_table(store.shard(f"{known}.parquet"), Example)
+
+    whole = store.image(source.shard, 0, max(record.offset + record.length for record, _ in photos))
+    pieces, offsets = tfrecord.shard(
+        (record.id, label, whole[record.offset : record.offset + record.length]) for record, label in photos
+    )
+    storage.write(store.shard(f"{name}.tfrecord"), *pieces)
+    examples = [
+        Example(record.id, label, f"{name}.tfrecord", offset, record.length, record.moments)
+        for (record, label), offset in zip(photos, offsets, strict=True)
+    ]
+    formats.write_table(store.shard(f"{name}.parquet"), Example, examples)
+    return examples

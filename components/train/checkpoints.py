@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import formats, storage
+from ..errors import DamagedFile
+from ..progress import log
 
 KEPT = 2
 
@@ -33,8 +35,12 @@ class Checkpoints:
         return Checkpoint(json.loads(str(arrays["progress"])), *groups)
 
     def latest(self) -> Checkpoint | None:
-        names = self.names()
-        return self.load(names[-1]) if names else None
+        for name in reversed(self.names()):
+            try:
+                return self.load(name)
+            except DamagedFile as damage:
+                log.warning(f"  passing over {damage.location}: {damage.cause}")
+        return None
 
     def save(self, checkpoint: Checkpoint) -> None:
         """Write in the background, so that the device keeps training."""
@@ -44,7 +50,7 @@ class Checkpoints:
             for group in Checkpoint._fields[1:]
             for number, value in enumerate(getattr(checkpoint, group))
         }
-        name = f"step-{checkpoint.progress['step']:09d}.npz"
+        name = f"step-{checkpoint.progress['taken']:09d}.npz"
         self._writing = self._writer.submit(self._write, name, arrays | {"progress": json.dumps(checkpoint.progress)})
 
     def wait(self) -> None:

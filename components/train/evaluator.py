@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import frameworks, storage
 from ..cluster import Cluster
+from ..errors import DamagedFile
 from ..progress import log
 from .checkpoints import Checkpoints, assign
 from .classifier import Classifier, summarize
@@ -42,8 +43,8 @@ class _Watcher:
                 continue
             try:
                 checkpoint = self.checkpoints.load(name)
-            except FileNotFoundError:
-                continue  # A newer one has replaced it.
+            except (FileNotFoundError, DamagedFile):
+                continue  # A newer one has replaced it, or will.
             assign(self.model.weights, checkpoint.weights)
             totals = np.sum([self.score(self.feed.eval_batch(number)) for number in range(self.feed.eval_steps)], 0)
             row = self.rows[name] = {"step": checkpoint.progress["step"], **summarize(totals, "eval_")}

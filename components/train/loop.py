@@ -37,13 +37,18 @@ class Loop:
         with engine.scope():
             self.optimizer = model.optimizer = plan.build_optimizer(self.steps, engine.replicas)
             self.optimizer.build(model.trainable_variables)
-        self.progress: dict[str, Any] = {"step": 0, "history": [], "totals": [0] * TOTALS, "stopped": False}
+        self.progress: dict[str, Any] = {
+            "step": 0,
+            "steps_per_epoch": feed.steps_per_epoch,
+            # Unlike `step`, this only grows when the number of devices changes, so it names the checkpoints.
+            "taken": 0,
+            "history": [],
+            "totals": [0] * TOTALS,
+            "stopped": False,
+        }
         self.best: list[np.ndarray] = []
         if checkpoint := self.checkpoints.latest():
-            self.progress, self.best = checkpoint.progress, checkpoint.best
-            assign(model.weights, checkpoint.weights)
-            assign(self.optimizer.variables, checkpoint.optimizer)
-            log.info(f"  resuming from the checkpoint at step {self.progress['step']:,}")
+            self._resume(checkpoint)
         self.first_step = self.progress["step"]
         self.session = engine.session(model, self.optimizer, feed, range(self.first_step, self.steps))
         own = [load_named(callback)() for callback in settings.callbacks] if self.is_chief else []
@@ -77,6 +82,20 @@ class Loop:
             "flops_per_photo": self.session.forward_flops() if self.is_chief else None,
         }
 
+    def _resume(self, checkpoint: Checkpoint) -> None:
+        saved, per_epoch = checkpoint.progress, self.feed.steps_per_epoch
+        self.progress, self.best = {"taken": saved["step"], **saved}, checkpoint.best
+        if saved.get("steps_per_epoch") != per_epoch:
+            # On another number of devices a step holds other photos, so only whole epochs carry over.
+            epochs = max((row["epoch"] for row in saved["history"]), default=0)
+            self.progress |= {"step": epochs * per_epoch, "steps_per_epoch": per_epoch, "totals": [0] * TOTALS}
+        assign(self.model.weights, checkpoint.weights)
+        # With float16 on only one of the two machines the optimisers differ, and this one starts afresh.
+        if len(checkpoint.optimizer) == len(self.optimizer.variables):
+            assign(self.optimizer.variables, checkpoint.optimizer)
+        self.optimizer.iterations.assign(self.progress["step"])
+        log.info(f"  resuming from the checkpoint at step {self.progress['step']:,}")
+
     def _epoch(self, show: Callable[[int], None]) -> None:
         per_epoch = self.feed.steps_per_epoch
         epoch = self.progress["step"] // per_epoch
@@ -97,6 +116,7 @@ class Loop:
                 self.waited += self.session.waited - waited
                 self.timed_steps += len(steps)
             self._check_finite(totals, steps.stop)
+            self.progress["taken"] += len(steps)
             self.progress |= {"step": steps.stop, "totals": (totals + self.progress["totals"]).tolist()}
             if steps.stop < end and self._chief_says(
                 time.monotonic() - self.saved_at > self.settings.checkpoint_seconds

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import formats
 from ..dataset import Dataset, Example
 from ..models.trained import NEVER, Head, TrainedModel
 from .job import Job
@@ -62,16 +63,19 @@ class Update(NamedTuple):
         return np.array([example.id not in self.known for example in examples])
 
 
-def plan_update(earlier: Earlier, job: Job, classes: Sequence[str]) -> Update | None:
-    """None if a whole fit is cheap, or is needed: nothing else unlearns a photo or learns a class."""
-    model, photos = TrainedModel.load(earlier.trained), len(job.train)
+def is_worth_updating(earlier: Earlier, photos: int) -> bool:
+    """False if a whole fit on so many training photos is cheap, or is due."""
     whole_fit = earlier.report["stages"].get("head", {}).get("whole_fit", 0)
-    if (
-        photos * model.head[0][0].size < LEAST_WORK
-        or photos > whole_fit * (1 + MOST_GROWTH)
-        or (model.encoder.key, model.classes) != (job.encoder.key, list(classes))
-        or model.live_classes != {example.label for example in job.train}
-    ):
+    if photos > whole_fit * (1 + MOST_GROWTH):
+        return False
+    return photos * formats.read_arrays(f"{earlier.trained}/head.npz")["kernel0"].size >= LEAST_WORK
+
+
+def plan_update(earlier: Earlier, job: Job, classes: Sequence[str]) -> Update | None:
+    """None if a whole fit is needed: nothing else unlearns a photo or learns a class."""
+    model, photos = TrainedModel.load(earlier.trained), len(job.train)
+    is_alike = (model.encoder.key, model.classes) == (job.encoder.key, list(classes))
+    if not is_alike or model.live_classes != {example.label for example in job.train}:
         return None
     fitted, held_out = ({example[:2] for example in earlier.dataset.examples(split)} for split in ("train", "eval"))
     if not fitted <= {example[:2] for example in job.train}:

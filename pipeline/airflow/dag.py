@@ -17,6 +17,7 @@ from ..demo import DEMO_DEFAULTS
 from ..runs import serving_of
 from ..step_names import PURPOSES, STEP_NAMES
 from .dates import day_of_run
+from .run_names import name_of_try
 from .tasks import run_step
 
 SUFFIX = ".photomill.yaml"
@@ -30,7 +31,7 @@ Open a run's **Report** tab for its verdict.
 
 - A scheduled or backfill run for a day uses the photos up to that day. Days can run in any order or together.
 - A manual run uses its `date` parameter, else its logical date, else all photos.
-- Work that an earlier run did is reused, so clearing a task is always safe.
+- A run keeps the photos and settings that `convert` found. Clear `convert` to take in new ones. Work is reused.
 """
 
 
@@ -82,12 +83,14 @@ def build_dag(dag_id: str, config_file: str | Path | None) -> DAG:
     def execute(step: str) -> dict[str, Any]:
         context: Any = get_current_context()
         try:
-            result = run_step([step, *arguments, *_run_arguments(context, config)])
+            result = run_step([step, f"--run-id={_run_name(context, step)}", *arguments, *_options(context, config)])
         except InputError as error:
             raise AirflowFailException(str(error)) from None
         if result.get("published"):
             extra = {key: result[key] for key in ("version", "accuracy", "date", "serving_dir")}
-            context["outlet_events"][published].add(Asset(f"{dag_id}_model"), extra=extra)
+            # A cleared task gives its verdict again, and that is no news.
+            if not any(event.extra == extra for event in context["inlet_events"][published]):
+                context["outlet_events"][published].add(Asset(f"{dag_id}_model"), extra=extra)
         return {key: value for key, value in result.items() if key != "classes"}
 
     with DAG(
@@ -107,7 +110,7 @@ def build_dag(dag_id: str, config_file: str | Path | None) -> DAG:
         },
     ) as dag:
         # A backfill ignores `max_active_runs`, but not this limit.
-        options = {"train": {"max_active_tis_per_dag": 1}, "publish": {"outlets": [published]}}
+        options = {"train": {"max_active_tis_per_dag": 1}, "publish": {"inlets": [published], "outlets": [published]}}
         chain(
             *(
                 task(task_id=step, doc_md=PURPOSES[step], multiple_outputs=False, **options.get(step, {}))(execute)(
@@ -136,14 +139,22 @@ def _params() -> Any:
     }
 
 
-def _run_arguments(context: Any, config: Config) -> list[str]:
+def _run_name(context: Any, step: str) -> str:
+    run, this_try = context["dag_run"], context["ti"]
+    if step == "convert":
+        return name_of_try(run.dag_id, run.run_id, str(this_try.id))
+    if converted := this_try.xcom_pull("convert"):
+        return converted["run"]
+    return f"{run.dag_id}-{run.run_id}"
+
+
+def _options(context: Any, config: Config) -> list[str]:
     run, params = context["dag_run"], context["params"]
     dated = config.images == DEMO_SOURCE or is_dated(config.images or "")
     day = day_of_run(
         run.run_type, run.logical_date, run.data_interval_end, params["date"], config.airflow.timezone, dated
     )
     return [
-        f"--run-id={run.dag_id}-{run.run_id}",
         *([f"--date={day}"] if day else []),
         *(
             f"--set={key}={params[name]}"

@@ -1,6 +1,7 @@
 """The route behind the report tab."""
 
 import contextlib
+import re
 
 from airflow.api_fastapi.auth.managers.models.resource_details import DagAccessEntity
 from airflow.api_fastapi.core_api.security import requires_access_dag
@@ -10,7 +11,7 @@ from fastapi import APIRouter, Depends
 from fastapi.responses import HTMLResponse
 
 from ...components import storage
-from ..runs import run_folder
+from .run_names import belongs_to
 
 router = APIRouter()
 HEADERS = {
@@ -30,7 +31,8 @@ def report(dag_id: str, run_id: str) -> HTMLResponse:
         result = entry and entry.value
     location = str(result.get("report")) if isinstance(result, dict) else ""
     # XComs can be edited, so only this run's own report is ever read.
-    if location.endswith(run_folder("", f"{dag_id}-{run_id}") + "/report.html") and not location.startswith("http"):
+    named = re.search(r"/runs/([^/]+)/report\.html\Z", location)
+    if named and belongs_to(named[1], dag_id, run_id) and not location.startswith("http"):
         with contextlib.suppress(FileNotFoundError):
             return HTMLResponse(storage.read(location), headers=HEADERS)
     return HTMLResponse(MISSING, 404, HEADERS)

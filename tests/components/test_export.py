@@ -10,8 +10,10 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
-from photomill.components import formats, frameworks
+from photomill.components import frameworks
 from photomill.components.errors import PhotomillError
+from photomill.components.export import saved_model
+from photomill.components.models.trained import apply_head
 from photomill.components.predict import predict
 from tests import chain
 from tests.components.photos.test_formats import heic
@@ -70,14 +72,14 @@ def test_tensorflow_can_fuse_its_layers(photos, workdir, tiny, tmp_path):
 
 
 def test_warm_up_requests_are_ones_that_the_model_answers(finished):
-    tf, saved_model = frameworks.tensorflow(), finished[1]["saved_model"]
+    tf, folder = frameworks.tensorflow(), finished[1]["saved_model"]
     from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
-    records = tf.data.TFRecordDataset(f"{saved_model}/assets.extra/tf_serving_warmup_requests")
+    records = tf.data.TFRecordDataset(f"{folder}/assets.extra/tf_serving_warmup_requests")
     requests = [PredictionLog.FromString(record.numpy()).predict_log.request for record in records]
     assert {request.model_spec.signature_name for request in requests} == {"serving_default"}
     assert [
-        len(chain.serve(saved_model, tf.make_ndarray(request.inputs["image_bytes"]))["label"]) for request in requests
+        len(chain.serve(folder, tf.make_ndarray(request.inputs["image_bytes"]))["label"]) for request in requests
     ] == [1, 4]
 
 
@@ -113,10 +115,13 @@ def test_a_predict_request_with_base64_bytes(finished, photos):
     assert not [operation for operation in operations if "PyFunc" in operation]
 
 
-def test_an_export_that_disagrees_is_not_finished(photos, workdir, tiny):
-    (head,) = workdir.glob("steps/train/*/head.npz")
-    layers = formats.read_arrays(str(head))
-    formats.write_arrays(str(head), layers | {"kernel0": layers["kernel0"] * 1.2})
+def scale_head(monkeypatch, factor):
+    """Stands for a fault in the code that writes the model."""
+    monkeypatch.setattr(saved_model, "apply_head", lambda *arguments: apply_head(*arguments) * factor)
+
+
+def test_an_export_that_disagrees_is_not_finished(photos, workdir, tiny, monkeypatch):
+    scale_head(monkeypatch, 1.2)
     shutil.rmtree(workdir / "steps/export")
     with pytest.raises(PhotomillError, match="exported model disagrees"):
         chain.run(photos, workdir, *tiny)

@@ -13,11 +13,11 @@ from photomill.components import storage
 from photomill.components.errors import InputError
 from photomill.components.publish import roll_back
 from photomill.components.publish.versions import Serving
+from photomill.pipeline.analysis import class_order
 from photomill.pipeline.cleaning import clean
 from photomill.pipeline.config import load_config
 from photomill.pipeline.manage import promote
 from photomill.pipeline.runs import all_records
-from photomill.pipeline.steps import class_order
 from tests import chain
 from tests.pictures import scene, write_classes
 

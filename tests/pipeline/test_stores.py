@@ -65,9 +65,10 @@ def test_the_whole_chain_runs_on_gcs(photos, tiny, finished, bucket):
         "--json",
     ]
     result, _ = chain.result_of(chain.start(*words))
-    assert (result["published"], result["version"], storage.exists(f"{bucket}/serving/1/stale")) == (True, 1, False)
+    # A server that has given up on 1 would never load it.
+    assert (result["published"], result["version"], storage.children(f"{bucket}/serving/1")) == (True, 2, [])
     assert all(result[key] == finished[1][key] for key in ("images", "splits", "accuracy"))
-    assert b"Published as version 1" in storage.read(result["report"])
+    assert b"Published as version 2" in storage.read(result["report"])
     assert len(chain.result_of(chain.start(*words))[0]["reused"]) == 6
     assert (
         " blue " in chain.cli("predict", f"{bucket}/in/2026-03-01/blue/0-0.jpg", "--model", f"{bucket}/serving").stdout

@@ -1,0 +1,28 @@
+"""What the transform step analyses. Training depends on this, and not on the graph that is built from it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..components.digests import result_key
+from .runs import Run
+
+
+def class_order(known: Sequence[str], present: Sequence[str]) -> list[str]:
+    """The served model's classes keep their ids, even if one before them has lost its photos. New ones follow."""
+    if set(known).isdisjoint(present):
+        return list(present)
+    order = list(dict.fromkeys([*known, *present]))
+    while order[-1] not in present:
+        order.pop()
+    return order
+
+
+def arguments(run: Run) -> tuple[Any, ...]:
+    config, standardize = run.config, run.config.image.standardize
+    if standardize == "auto":
+        standardize = "dataset" if config.train.mode == "scratch" else "backbone"
+    return class_order(run.record.known_classes, list(run.report("split")["classes"])), config.geometry, standardize
+
+
+def key(run: Run, *more_code: str) -> str:
+    return result_key(("decode", "analysis", *more_code), run.report("split")["content"]["train"], arguments(run))

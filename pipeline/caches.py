@@ -1,0 +1,126 @@
+"""Keeps the caches that all runs share sound: records, embeddings and unpacked archives.
+
+A file that is damaged is deleted, and each cache makes again whatever it lacks.
+"""
+
+import re
+import uuid
+from typing import NamedTuple
+
+from ..components import formats, inventory, storage
+from ..components.errors import DamagedFile
+from ..components.locks import confirm_locks, lock
+from ..components.parallel import map_ahead
+from ..components.progress import count
+
+SHARED = ("records", "embeddings", "unpacked")
+_KEY = "[0-9a-f]{20}"
+STORE_NAME = r"\d+(-decode\d+)?"
+# Only names that Photomill makes, whatever else a user has put in the work directory.
+_SHARED_FILE = re.compile(
+    rf"records/{STORE_NAME}/(shards|shards/subsets|photos|files|compared[\w-]*)/{_KEY}\.(tfrecord|parquet)"
+    rf"|embeddings/{_KEY}/{_KEY}(\.rough)?\.npz"
+    rf"|unpacked/{_KEY}/(\d+\.pack|members\.parquet)"
+)
+_PENDING_FILE = re.compile(rf"records/{STORE_NAME}/pending/.+")
+_STEP_OUTPUT = re.compile(rf"steps/\w+/{_KEY}(?=/)")
+
+
+class Checked(NamedTuple):
+    generation: str
+    """Changes whenever a file is lost. An output that points into the caches need only be checked again then."""
+    notices: list[str]
+
+
+def check(workdir: str) -> Checked:
+    """Verify whatever has changed since it was noted."""
+    return _reconcile(workdir, trusts_new=False)
+
+
+def note(workdir: str) -> Checked:
+    """Like `check`, but new files were written moments ago and are taken as they are."""
+    return _reconcile(workdir, trusts_new=True)
+
+
+def discard(workdir: str, location: str) -> bool:
+    """Have a file that turned out to be damaged made again. False if it is not part of any cache."""
+    path = location.removeprefix(f"{workdir}/")
+    if output := _STEP_OUTPUT.match(path):
+        storage.remove(f"{workdir}/{output[0]}/manifest.json")
+    elif _SHARED_FILE.fullmatch(path) or _PENDING_FILE.fullmatch(path):
+        storage.remove(location)
+        # The inventory may never have had the file, so the loss has to be marked here.
+        with lock(f"{workdir}/locks/inventory"):
+            items = _read(workdir)[1]
+            _write(workdir, uuid.uuid4().hex, {other: item for other, item in items.items() if other != path})
+    else:
+        return False
+    return True
+
+
+def damage_notice(damage: DamagedFile) -> str:
+    return f"{damage.location} is damaged ({damage.cause}). What it held is made again."
+
+
+def _reconcile(workdir: str, trusts_new: bool) -> Checked:
+    (generation, noted), found = _read(workdir), _files(workdir)
+    is_unchanged = all(inventory.is_untouched(file, noted.get(path)) for path, file in found.items())
+    if generation and is_unchanged and len(found) == len(noted):
+        return Checked(generation, [])
+    with lock(f"{workdir}/locks/inventory"):
+        (generation, noted), found = _read(workdir), _files(workdir)
+
+        def examine(path: str) -> inventory.Item | DamagedFile:
+            try:
+                if trusts_new and path not in noted:
+                    return inventory.noted(found[path])
+                return inventory.verified(found[path], noted.get(path))
+            except FileNotFoundError:
+                return DamagedFile(found[path].location, "it is missing")
+            except DamagedFile as damage:
+                return damage
+
+        items = {path: noted[path] for path, file in found.items() if inventory.is_untouched(file, noted.get(path))}
+        changed = [path for path in found if path not in items]
+        # NumPy's files are parsed on this thread only.
+        arrays, others = ([path for path in changed if path.endswith(".npz") == kind] for kind in (True, False))
+        examined = dict(zip([*others, *arrays], [*map_ahead(examine, others, 8), *map(examine, arrays)], strict=True))
+        items |= {path: item for path, item in examined.items() if isinstance(item, inventory.Item)}
+        damaged = [item for item in examined.values() if isinstance(item, DamagedFile)]
+        lost = damaged + [DamagedFile(f"{workdir}/{path}", "it is missing") for path in noted if path not in found]
+        confirm_locks()
+        for damage in damaged:
+            storage.remove(damage.location)
+        if lost or not generation:
+            generation = uuid.uuid4().hex
+        _write(workdir, generation, items)
+    # Files that go during a run were removed by Photomill itself.
+    return Checked(generation, _notices(damaged if trusts_new else lost))
+
+
+def _notices(lost: list[DamagedFile], most: int = 5) -> list[str]:
+    notices = [damage_notice(damage) for damage in lost[:most]]
+    if lost[most:]:
+        notices.append(f"The same goes for {count(len(lost) - most, 'more file')} of the work directory.")
+    return notices
+
+
+def _files(workdir: str) -> dict[str, storage.File]:
+    files = {
+        f"{cache}/{path}": file
+        for cache in SHARED
+        for path, file in inventory.files_in(f"{workdir}/{cache}", bool).items()
+    }
+    return {path: file for path, file in files.items() if _SHARED_FILE.fullmatch(path)}
+
+
+def _read(workdir: str) -> tuple[str, inventory.Inventory]:
+    try:
+        fields = formats.read_document(f"{workdir}/inventory.json")
+    except (FileNotFoundError, DamagedFile):
+        return "", {}
+    return fields["generation"], inventory.parsed(fields["files"])
+
+
+def _write(workdir: str, generation: str, items: inventory.Inventory) -> None:
+    formats.write_document(f"{workdir}/inventory.json", {"generation": generation, "files": items}, sealed=True)

@@ -1,0 +1,86 @@
+"""Connects a run to its source: listing it, and converting what was listed."""
+
+from contextlib import suppress
+from datetime import date
+from functools import partial
+from typing import Any
+
+from ..components import formats
+from ..components.buckets import Buckets
+from ..components.digests import digest, result_key
+from ..components.errors import DamagedFile, InputError
+from ..components.photo_index import Photo, has_vanished_files, read_index
+from ..components.progress import count
+from ..components.sources import Listing, list_source
+from ..components.sources.entry import Entry
+from .config import DEMO_SOURCE, Config
+from .outputs import whole_manifest
+from .runs import Run, all_records, serving_of
+
+
+def list_photos(config: Config, day: date | None, known_classes: list[str]) -> Listing:
+    source = config.images or ""
+    if source == DEMO_SOURCE:
+        from .demo import write_demo_photos
+
+        source = write_demo_photos(f"{config.workdir}/demo-photos")
+    ours = (config.workdir, serving_of(config).location)
+    return list_source(source, day, config.source, f"{config.workdir}/unpacked", known_classes, ours)
+
+
+def key(run: Run) -> str:
+    found = result_key(("decode", "index"), run.record.listing, run.config.convert, run.config.geometry.decoded_side)
+    # An index that lacks files which were listed is true of its own run only. The next run looks for them again.
+    while _lacks_listed_files(run.output("convert", found)):
+        found = digest(found, "again")
+    return found
+
+
+def _lacks_listed_files(output: str) -> bool:
+    manifest = whole_manifest(output, "convert")
+    return bool(manifest and manifest["report"]["images"]["rejected"]) and has_vanished_files(output)
+
+
+def execute(run: Run, output: str) -> Any:
+    from ..components.convert import convert
+
+    config, entries = run.config, run.listing.entries if run.listing else _listed_again(run)
+    buckets, side = Buckets.of(config.split, (entry.split for entry in entries)), config.geometry.decoded_side
+    return convert(entries, run.store, output, config.convert, config.beam, buckets, side, partial(_last_index, run))
+
+
+def check_records(run: Run, output: str) -> None:
+    """Raises `DamagedFile` if a photo of the index has lost its record."""
+    (ids,) = formats.read_columns(f"{output}/index.parquet", ["id"])
+    if lost := set(ids) - run.store.ids() - {""}:
+        raise DamagedFile(run.store.location, f"it lacks the records of {count(len(lost), 'photo')}")
+
+
+def _listed_again(run: Run) -> list[Entry]:
+    """A recorded run's listing, without whatever has arrived since."""
+    record, day = run.record, run.record.day or run.record.data_day
+    entries = list_photos(run.config, date.fromisoformat(day) if day else None, record.known_classes).entries
+    indexed = next((step for step in ("convert", "split") if step in record.steps and _index_of(run, step)), None)
+    if indexed:
+        sources = {photo.source for photo in _index_of(run, indexed)}
+        entries = [entry for entry in entries if entry.source in sources]
+    if digest(entries) != record.listing:
+        raise InputError(
+            f"Run {record.id} has lost converted photos, and {run.config.images} no longer holds what it listed. "
+            "Start a new run."
+        )
+    return entries
+
+
+def _last_index(run: Run) -> list[Photo]:
+    for record in reversed(all_records(run.config.workdir)):
+        is_earlier = record.order <= run.record.order and record.settings.get("images") == run.config.images
+        if is_earlier and "convert" in record.steps and (photos := _index_of(Run(run.config, record), "convert")):
+            return photos
+    return []
+
+
+def _index_of(run: Run, step: str) -> list[Photo]:
+    with suppress(FileNotFoundError, DamagedFile):
+        return read_index(run.output(step))
+    return []
