@@ -13,11 +13,11 @@ CODE_VERSIONS = {
     "near_duplicates": 1,
     "split": 1,
     "analysis": 1,  # transform: the counts and statistics
-    "graph": 1,  # photos/graph.py: the served model's preprocessing
+    "graph": 2,  # photos/graph.py: the served model's preprocessing
     "embed": 1,  # photos/pixels.py and models/: a record's features
     "train": 1,
     "evaluate": 1,
-    "export": 1,
+    "export": 2,  # export/, photos/admission.py
     "compare": 1,  # publish/compare.py
 }
 

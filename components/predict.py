@@ -1,13 +1,11 @@
 """Labels photos with an exported model."""
 
-import io
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from . import storage
 from .errors import InputError
@@ -16,15 +14,17 @@ from .models.trained import TrainedModel
 from .models.weights import has_weights
 from .parallel import REQUESTS, cores, map_ahead
 from .photo_index import MISSING
-from .photos.decode import BadPhoto, NotAPhoto, decode, passes_through
+from .photos.decode import BadPhoto, NotAPhoto, decode, is_oversized, passes_through
 from .photos.picture import Geometry, size_problem
-from .photos.pixels import on_canvas
+from .photos.pixels import as_bmp, fitted, on_canvas
 from .progress import bar
 from .served import TRAINED_FOLDER, ServedModel, description
 from .sources import files_below
 from .sources.entry import looks_like_photo
 
 SAVED_MODEL_BATCH = 8
+# GIF and WebP are decoded here: the models of releases up to 0.2.0 would unpack every frame of an animation.
+SERVED_FORMATS = ("JPEG", "PNG", "BMP")
 
 
 class Prediction(NamedTuple):
@@ -82,7 +82,8 @@ def _scorer(saved_model: str) -> _Scorer:
     encoder, geometry = model.encoder, model.encoder.picture.geometry
     has_own_weights = has_weights(encoder.backbone, encoder.weights, encoder.weights_identity)
     if not (encoder.is_current and has_own_weights and runs_on_openvino(encoder)):
-        return _Scorer(partial(_servable, geometry=geometry), ServedModel(saved_model).probabilities, SAVED_MODEL_BATCH)
+        probabilities = partial(ServedModel(saved_model).probabilities_of_any, geometry=geometry)
+        return _Scorer(partial(_servable, geometry=geometry), probabilities, SAVED_MODEL_BATCH)
     forward = forward_of(encoder, exact=True)
     return _Scorer(
         partial(on_canvas, geometry=geometry),
@@ -100,9 +101,9 @@ def _files(source: str) -> Iterator[tuple[storage.File, bool]]:
 
 
 def _servable(data: bytes, geometry: Geometry) -> bytes:
-    """The file itself if it is a plain JPEG, else its pixels as a BMP, so that HEIC and TIFF work too."""
+    """The file itself, once it is known to be sound. A large or unusual one is put on its canvas here."""
     if passes_through(data):
         return data
-    buffer = io.BytesIO()
-    Image.fromarray(decode(data, geometry.decoded_side).pixels).save(buffer, "BMP")
-    return buffer.getvalue()
+    decoded = decode(data, geometry.decoded_side)
+    is_for_model = decoded.format in SERVED_FORMATS and not is_oversized(decoded.height, decoded.width)
+    return data if is_for_model else as_bmp(fitted(decoded.pixels, geometry))

@@ -9,6 +9,8 @@ from .errors import InputError
 if TYPE_CHECKING:
     import numpy as np
 
+    from .photos.picture import Geometry
+
 TRAINED_FOLDER = "assets.extra/photomill"
 
 
@@ -28,6 +30,19 @@ class ServedModel:
             return self._model.signatures["serving_default"](image_bytes=tf.constant(files))["probabilities"].numpy()
         except tf.errors.InvalidArgumentError as error:
             raise UnservablePhoto(error.message) from None
+
+    def probabilities_of_any(self, files: Sequence[bytes], geometry: "Geometry") -> "np.ndarray":
+        """For sound photos. One that the model refuses is put on its canvas here first."""
+        import numpy as np
+
+        from .photos.pixels import as_bmp, on_canvas
+
+        try:
+            return self.probabilities(files)
+        except UnservablePhoto:
+            if len(files) == 1:
+                return self.probabilities([as_bmp(on_canvas(files[0], geometry))])
+            return np.concatenate([self.probabilities_of_any([file], geometry) for file in files])
 
 
 def description(saved_model: str) -> dict:

@@ -7,18 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import storage
-from ..dataset import Dataset, Example
+from ..dataset import Dataset
 from ..errors import PhotomillError
 from ..evaluate import Predictions
 from ..models.trained import FILES, TUNED_BACKBONE, TrainedModel
 from ..photo_index import Photo, read_index
-from ..served import TRAINED_FOLDER, ServedModel, UnservablePhoto
+from ..photos.decode import is_cmyk
+from ..photos.picture import Geometry
+from ..photos.pixels import on_canvas
+from ..served import TRAINED_FOLDER, ServedModel
 from ..settings import ExportSettings
 from .saved_model import write_saved_model
 
 CHECKED_PHOTOS = 12
-# Relative error of the logits. A re-encoded record can differ from its original by compression noise.
-TOLERANCE, REENCODED_TOLERANCE = 0.03, 0.35
+# Relative error of the logits. Both sides see the same pixels, so this only allows for a GPU's rounding.
+TOLERANCE = 0.03
 
 
 class ExportReport(NamedTuple):
@@ -38,7 +41,8 @@ def export(
         storage.local_folder(f"{transformed}/transform_fn") as transform_fn,
     ):
         write_saved_model(model, transform_fn, scratch, settings.filename_signature)
-        report = _check(ServedModel(scratch), Predictions.load(evaluated, dataset), dataset)
+        predictions = Predictions.load(evaluated, dataset)
+        report = _check(ServedModel(scratch), model.encoder.picture.geometry, predictions, dataset)
         # With these the model can be compared with a later one, or trained further, without its work directory.
         for name in {*FILES, TUNED_BACKBONE} & {*storage.children(trained)}:
             storage.copy(f"{trained}/{name}", f"{scratch}/{TRAINED_FOLDER}/{name}")
@@ -46,17 +50,16 @@ def export(
     return report
 
 
-def _check(served: ServedModel, predictions: Predictions, dataset: Dataset) -> ExportReport:
+def _check(served: ServedModel, geometry: Geometry, predictions: Predictions, dataset: Dataset) -> ExportReport:
     photos = {photo.id: photo for photo in read_index(dataset.location) if photo.status == "accepted"}
     by_confidence = np.argsort(predictions.log_probabilities.max(1), kind="stable")
     # The closest calls, where a small difference would change a label, and others from across the range.
     half = CHECKED_PHOTOS // 2
     rows = sorted({*by_confidence[:half], *by_confidence[np.linspace(0, len(by_confidence) - 1, half + 1, dtype=int)]})
     expected = predictions.log_probabilities[rows]
-    results = [
-        _score(served, photos[example.id], example, dataset) for example in (predictions.examples[row] for row in rows)
-    ]
-    actual = np.stack([probabilities for probabilities, _ in results])
+    examples = [predictions.examples[row] for row in rows]
+    files = (_file_of(photos[example.id], dataset.image(example), geometry) for example in examples)
+    actual = np.concatenate([served.probabilities_of_any([file], geometry) for file in files])
 
     # Logits, because a wrong normalisation hardly moves a probability that is near 1.
     visible = expected > -50
@@ -64,23 +67,23 @@ def _check(served: ServedModel, predictions: Predictions, dataset: Dataset) -> E
     error -= visible * error.sum(1, keepdims=True) / visible.sum(1, keepdims=True)
     spread = max(0.5, np.mean([row[shown].std() for row, shown in zip(expected, visible, strict=True)]))
     relative = np.sqrt((error**2).sum(1) / visible.sum(1)) / spread
-    for row, found, (_, tolerance) in zip(rows, relative, results, strict=True):
-        if not found <= tolerance:
+    for example, found in zip(examples, relative, strict=True):
+        if not found <= TOLERANCE:
             raise PhotomillError(
-                f"The exported model disagrees with the trained one on {photos[predictions.examples[row].id].source}: "
-                f"its logits are off by {found:.0%}, and {tolerance:.0%} is allowed. Nothing was exported."
+                f"The exported model disagrees with the trained one on {photos[example.id].source}: "
+                f"its logits are off by {found:.0%}, and {TOLERANCE:.0%} is allowed. Nothing was exported."
             )
     same = int((actual.argmax(1) == expected.argmax(1)).sum())
     return ExportReport(len(rows), same, float(np.abs(actual - np.exp(expected)).max()))
 
 
-def _score(served: ServedModel, photo: Photo, example: Example, dataset: Dataset) -> tuple[np.ndarray, float]:
-    """The probabilities for the original file, or for its record if the original is gone or cannot be served."""
-    record = dataset.image(example)
+def _file_of(photo: Photo, record: bytes, geometry: Geometry) -> bytes:
+    """The original file, if it is still there and a server should see in it the very pixels that were scored."""
     try:
         original = photo.original()
-        if hashlib.sha256(original).hexdigest() == photo.id:
-            return served.probabilities([original])[0], TOLERANCE if original == record else REENCODED_TOLERANCE
-    except (FileNotFoundError, UnservablePhoto):
-        pass
-    return served.probabilities([record])[0], TOLERANCE
+    except FileNotFoundError:
+        return record
+    # TensorFlow rounds CMYK differently. A photo that was converted for training is stored with loss.
+    if original == record or hashlib.sha256(original).hexdigest() != photo.id or is_cmyk(original):
+        return record
+    return original if np.array_equal(on_canvas(original, geometry), on_canvas(record, geometry)) else record

@@ -17,14 +17,19 @@ from ..tfrecord import field
 
 def write_saved_model(model: TrainedModel, transform_fn: str, folder: str, filename_signature: bool) -> None:
     tf = frameworks.tensorflow()
+    from ..photos.admission import within_limits
+
     module = tf.Module()
     module.preprocessing = tf.saved_model.load(transform_fn)
     backbone, module.weights = _backbone(model.encoder)
 
+    def to_images(files: Any) -> Any:
+        unused = {"label": tf.zeros(0, tf.string), "moments": tf.zeros((0, 6))}
+        return module.preprocessing.transform_fn({"image_bytes": files, **unused})["image"]
+
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "image_bytes")], autograph=False)
     def serve(image_bytes: Any) -> dict[str, Any]:
-        unused = {"label": tf.zeros(0, tf.string), "moments": tf.zeros((0, 6))}
-        images = module.preprocessing.transform_fn({"image_bytes": image_bytes, **unused})["image"]
+        images = within_limits(image_bytes, model.encoder.picture.geometry, to_images)
         probabilities = tf.nn.softmax(apply_head(model.head, backbone(images), tf))
         label_id = tf.argmax(probabilities, 1)
         return {

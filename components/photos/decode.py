@@ -161,6 +161,11 @@ def header_problem(data: bytes) -> str:
         return str(error)
 
 
+def is_cmyk(data: bytes) -> bool:
+    with _opened(data) as image:
+        return image.mode == "CMYK"
+
+
 def is_oversized(height: int, width: int) -> bool:
     return height * width > picture.OVERSIZED_PIXELS
 

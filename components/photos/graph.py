@@ -7,11 +7,13 @@ import numpy as np
 import tensorflow as tf
 
 from . import picture
+from .headers import WEBP_ANIMATION
 from .picture import Geometry
 
 Tensor = Any
 FRACTION_BITS = 22
-WEBP_ANIMATION, WEBP_ALPHA = 0x02, 0x10
+WEBP_ALPHA = 0x10
+BAND_PIXELS = 2**20
 
 
 def to_pixels(files: Tensor, geometry: Geometry) -> Tensor:
@@ -41,22 +43,33 @@ def _decode(data: Tensor, least_side: int) -> Tensor:
     }
     matches = tf.stack([*(starts_with(magic) for magic in decoders), True])
     image, turn = tf.switch_case(tf.argmax(matches, output_type=tf.int32), [*decoders.values(), gif_or_error])
+    image = tf.ensure_shape(image, (None, None, None))
+    sides = tf.shape(image)[:2]
+    # A JPEG has been reduced while it was decoded.
+    is_oversized = (tf.reduce_prod(sides) > picture.OVERSIZED_PIXELS) & ~matches[0]
+    image = tf.cond(is_oversized, lambda: _reduced(image, reduction_of(sides, least_side)), lambda: _on_white(image))
     return _upright(tf.ensure_shape(image, (None, None, 3)), turn)
 
 
+def reduction_of(sides: Tensor, least_side: int) -> Tensor:
+    return tf.gather(picture.JPEG_REDUCTIONS, _halvings(sides, least_side))
+
+
+def _halvings(sides: Tensor, least_side: int) -> Tensor:
+    fits = tf.reduce_min(sides) >= [factor * least_side for factor in picture.JPEG_REDUCTIONS[1:]]
+    return tf.reduce_sum(tf.cast(fits, tf.int32))
+
+
 def _jpeg(data: Tensor, least_side: int) -> Tensor:
-    short_side = tf.reduce_min(tf.image.extract_jpeg_shape(data)[:2])
-    fits = short_side >= tf.constant(picture.JPEG_REDUCTIONS[1:]) * least_side
+    halvings = _halvings(tf.image.extract_jpeg_shape(data)[:2], least_side)
     decode = partial(tf.io.decode_jpeg, data, 3, dct_method="INTEGER_ACCURATE")
-    return tf.switch_case(
-        tf.reduce_sum(tf.cast(fits, tf.int32)), [partial(decode, ratio=factor) for factor in picture.JPEG_REDUCTIONS]
-    )
+    return tf.switch_case(halvings, [partial(decode, ratio=factor) for factor in picture.JPEG_REDUCTIONS])
 
 
 def _png(data: Tensor) -> Tensor:
     # Asked for an alpha channel that a file of under 8 bits lacks, TensorFlow makes it nearly transparent.
     has_alpha = (_octet(data, 25) & 4 > 0) | (tf.size(_around(_around(data, b"IDAT")[0], b"tRNS")) == 2)
-    return tf.cond(has_alpha, lambda: _on_white(tf.io.decode_png(data, 4)), lambda: tf.io.decode_png(data, 3))
+    return tf.cond(has_alpha, lambda: tf.io.decode_png(data, 4), lambda: tf.io.decode_png(data, 3))
 
 
 def _webp(data: Tensor) -> Tensor:
@@ -66,7 +79,7 @@ def _webp(data: Tensor) -> Tensor:
         return tf.strings.join([tf.strings.substr(data, 0, 20), flags, tf.strings.substr(data, 21, -1)])
 
     is_animated = (tf.strings.substr(data, 12, 4) == b"VP8X") & (_octet(data, 20) & WEBP_ANIMATION > 0)
-    return _on_white(tf.io.decode_webp(tf.cond(is_animated, claiming_alpha, lambda: data))[0])
+    return tf.io.decode_webp(tf.cond(is_animated, claiming_alpha, lambda: data))[0]
 
 
 def _octet(data: Tensor, at: int) -> Tensor:
@@ -96,6 +109,30 @@ def _on_white(image: Tensor) -> Tensor:
         return tf.cast(tf.round(colour * alpha + 255 * (1 - alpha)), tf.uint8)
 
     return tf.cond(tf.reduce_any(image[..., 3:] < 255), blend, lambda: image[..., :3])
+
+
+def _reduced(image: Tensor, factor: Tensor) -> Tensor:
+    """On white, and then Pillow's `reduce`, bit for bit. It goes a band of rows at a time, to save memory."""
+    height, width = tf.unstack(tf.shape(image)[:2])
+    band_rows = factor * (BAND_PIXELS // (width * factor) + 1)
+
+    def box_sides(length: Tensor) -> Tensor:
+        return tf.minimum(factor, length - tf.range(0, length, factor))
+
+    def reduce_band(number: Tensor, bands: Tensor) -> tuple[Tensor, Tensor]:
+        band = tf.cast(_on_white(image[number * band_rows : (number + 1) * band_rows]), tf.int32)
+        rows = tf.shape(band)[0]
+        band = tf.pad(band, [[0, -rows % factor], [0, -width % factor], [0, 0]])
+        by_row = tf.reduce_sum(tf.reshape(band, (-1, factor, tf.shape(band)[1] * 3)), 1)
+        sums = tf.reduce_sum(tf.reshape(by_row, (tf.shape(by_row)[0], -1, factor, 3)), 2)
+        counts = tf.cast(box_sides(rows)[:, None, None] * box_sides(width)[:, None], tf.int64)
+        multiplier = tf.cast(2**24 / tf.cast(counts, tf.float32), tf.int64)
+        means = tf.bitwise.right_shift((tf.cast(sums, tf.int64) + counts // 2) * multiplier, 24)
+        return number + 1, bands.write(number, tf.cast(means, tf.uint8))
+
+    bands = tf.TensorArray(tf.uint8, -(-height // band_rows), infer_shape=False)
+    loop = tf.while_loop(lambda number, _: number * band_rows < height, reduce_band, (0, bands), parallel_iterations=2)
+    return loop[1].concat()
 
 
 def _orientation(data: Tensor, marker: bytes, gap: int, reach: int) -> Tensor:

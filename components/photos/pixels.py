@@ -1,5 +1,6 @@
 """A photo as the square of pixels that training reads. `graph.py` does the same in TensorFlow."""
 
+import io
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,12 @@ def fitted(pixels: np.ndarray, geometry: Geometry) -> np.ndarray:
     canvas = np.zeros((side, side, 3), np.uint8)
     canvas[top : top + height, left : left + width] = _resize(pixels, height, width)
     return canvas
+
+
+def as_bmp(pixels: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "BMP")
+    return buffer.getvalue()
 
 
 def centre(pixels: Any, side: int) -> Any:

@@ -10,6 +10,7 @@ from ..embeddings import Embeddings
 from ..evaluate import Predictions
 from ..models.trained import TrainedModel
 from ..parallel import chunks, map_ahead
+from ..photos.picture import Geometry
 from ..served import TRAINED_FOLDER, ServedModel
 
 
@@ -31,7 +32,7 @@ def compare(
         if served.encoder.key == candidate.encoder.key and served.encoder.is_current:
             scores = served.log_probabilities(embeddings.of(candidate.encoder, examples).features)
         else:
-            scores = _through_saved_model(served_folder, examples, dataset)
+            scores = _through_saved_model(served_folder, served.encoder.picture.geometry, examples, dataset)
         theirs = np.array(served.classes, object)[scores.argmax(1)] == labels
         # The candidate chooses among the same classes. Otherwise a new class that resembles an old one would
         # count as a regression on every day to come.
@@ -52,7 +53,7 @@ def compare(
     }
 
 
-def _through_saved_model(folder: str, examples: list[Example], dataset: Dataset) -> np.ndarray:
+def _through_saved_model(folder: str, geometry: Geometry, examples: list[Example], dataset: Dataset) -> np.ndarray:
     model = ServedModel(folder)
     batches = map_ahead(lambda batch: list(map_ahead(dataset.image, batch, 16)), chunks(examples, 16), 2)
-    return np.concatenate([model.probabilities(batch) for batch in batches])
+    return np.concatenate([model.probabilities_of_any(batch, geometry) for batch in batches])

@@ -158,12 +158,30 @@ def test_predict_gives_the_same_with_and_without_the_backbones_weights(finished,
     assert [row.probability for row in quick] == pytest.approx([row.probability for row in served], abs=1e-4)
 
 
-def test_the_figures_hold_for_photos_that_conversion_re_encodes(tiny, tmp_path):
+@pytest.fixture
+def re_encoded(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     for seed, colour in enumerate(["red", "green"] * 50):
         (tmp_path / "in" / colour).mkdir(parents=True, exist_ok=True)
-        photo = encode(scene_image(seed, colour=colour), "WEBP" if seed % 3 else "JPEG", exif=exif)
+        image = scene_image(seed, colour=colour)
+        photo = (
+            encode(image, "WEBP", exif=exif)
+            if seed % 3
+            else encode(image.convert("CMYK" if seed % 2 else "RGB"), exif=exif)
+        )
         (tmp_path / "in" / colour / f"{seed}.jpg").write_bytes(photo)
-    result = chain.run(tmp_path / "in", tmp_path / "work", *tiny, "split.test=30")
+    return tmp_path / "in"
+
+
+def test_the_figures_hold_for_photos_that_conversion_re_encodes(re_encoded, tiny, tmp_path):
+    # Some of the test photos were stored for training, with loss.
+    chain.run(re_encoded, tmp_path / "work", *tiny, "split.test=15", until="convert")
+    result = chain.run(re_encoded, tmp_path / "work", *tiny, "split.test=30")
     assert chain.report_of(result, "export")["largest_difference"] < 1e-4
+
+
+def test_re_encoded_photos_are_checked_as_strictly_as_others(re_encoded, tiny, tmp_path, monkeypatch):
+    scale_head(monkeypatch, 1.1)
+    with pytest.raises(PhotomillError, match="3% is allowed"):
+        chain.run(re_encoded, tmp_path / "work", *tiny, "split.test=30")

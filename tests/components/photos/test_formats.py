@@ -167,6 +167,16 @@ def test_a_12_megapixel_photo_is_shrunk_and_still_served_alike():
     assert (served(data, geometry) == on_canvas(inspect(data, 320, exact=True).image, geometry)).all()
 
 
+@pytest.mark.parametrize(
+    ("kind", "size"), [("PNG", (2001, 1303)), ("WEBP", (643, 4001)), ("BMP", (2565, 2563)), ("PNG", (9000, 300))]
+)
+def test_a_large_photo_of_another_format_is_served_exactly_as_it_is_scored(kind, size):
+    pixels = np.random.default_rng(0).integers(0, 256, (*size[::-1], 4), np.uint8)
+    data = encode(Image.fromarray(pixels), kind, **{"PNG": {"compress_level": 0}, "WEBP": {"method": 0}}.get(kind, {}))
+    geometry = Geometry(size=320, canvas=320, resize="stretch")
+    assert (served(data, geometry) == on_canvas(inspect(data, 320, exact=True).image, geometry)).all()
+
+
 def _claiming_size(side):
     data = encode(quadrants())
     at = data.index(b"\xff\xc0") + 5
