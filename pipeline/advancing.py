@@ -97,7 +97,7 @@ def _make(run: Run, step: str, key: str, call_ranks: Callable[[str], None]) -> d
             run.record.steps[step] = {"key": key, "seconds": 0, "reused": False}
         run.save()
         call_ranks(run.record.id)
-    else:
+    elif step != "convert":  # Its old index tells a recorded run which photos were its own.
         storage.remove(output)
     try:
         report = STEPS[step].execute(run, output)

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import math
 import os
 import shutil
 from functools import partial
@@ -10,7 +11,7 @@ import pytest
 
 from photomill.components import storage
 from photomill.components.beam_jobs import for_each_batch
-from photomill.components.errors import InputError
+from photomill.components.errors import InputError, PhotomillError
 from photomill.components.records import Checked, Record, RecordStore
 from photomill.components.settings import BeamSettings
 from tests import chain, meeting
@@ -39,6 +40,16 @@ def test_batches_run_together_in_other_processes_and_open_no_port(tmp_path, monk
     for_each_batch(partial(meeting.meet, folder=tmp_path), [0, 1], str(tmp_path), BeamSettings())
     assert [json.loads((tmp_path / f"seen-{batch}").read_text()) for batch in (0, 1)] == [before, before]
     assert len({os.getpid(), *(int((tmp_path / f"here-{batch}").read_text()) for batch in (0, 1))}) == 3
+
+
+@pytest.mark.parametrize(
+    ("work", "cause"),
+    [(partial(math.sqrt), "unexpected ValueError: "), (partial(os._exit), "ended with status 255")],
+)
+def test_a_failing_process_is_reported_for_what_it_is(tmp_path, monkeypatch, work, cause):
+    monkeypatch.setenv("PHOTOMILL_CORES", "2")
+    with pytest.raises(PhotomillError, match=cause):
+        for_each_batch(work, [-1, -1], str(tmp_path), BeamSettings())
 
 
 def test_rows_from_a_worker_that_outlived_its_run_do_not_count(photos, tmp_path):

@@ -17,6 +17,7 @@ from photomill.components import locks, storage
 from photomill.components.errors import PhotomillError
 from photomill.components.publish.versions import RECORD, Serving
 from tests import chain
+from tests.pictures import write_classes
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +104,69 @@ def test_a_lease_excludes_others_and_a_dead_holder_is_passed(bucket, monkeypatch
     assert storage.read(f"{bucket}/counter") == b"4"
     with locks.lock(f"{bucket}/lock", shared=True), locks.lock(f"{bucket}/lock", shared=True):
         assert len(storage.children(f"{bucket}/lock")) == 2
+
+
+def take_over(folder):
+    """What a rival does once a holder has been silent for a whole lease."""
+    for ticket in storage.children(folder):
+        storage.remove(f"{folder}/{ticket}")
+    storage.write(f"{folder}/exclusive-rival", b"0")
+
+
+def after_writing(monkeypatch, part, action):
+    """Calls `action` once, after the first write to a location with `part` in it."""
+    write, pending = storage.write, [action]
+
+    def watched(location, *pieces):
+        write(location, *pieces)
+        if part in location and pending:
+            pending.pop()()
+
+    monkeypatch.setattr(storage, "write", watched)
+
+
+def test_a_converter_that_has_lost_its_lease_commits_and_deletes_nothing(tmp_path, bucket, monkeypatch):
+    store = f"{bucket}/work/records/320"
+
+    def rival_begins():
+        take_over(f"{store}/lock")
+        storage.write(f"{store}/pending/rivals-rows", b"0")
+
+    after_writing(monkeypatch, "/shards/", rival_begins)
+    with pytest.raises(PhotomillError, match=f"lost the lock {store}/lock"):
+        chain.run(write_classes(tmp_path, 3), f"{bucket}/work", until="convert")
+    assert (storage.children(f"{store}/photos"), storage.exists(f"{store}/pending/rivals-rows")) == ([], True)
+
+
+def test_a_publisher_that_has_lost_its_lease_writes_no_version(photos, workdir, tiny, bucket, monkeypatch):
+    after_writing(monkeypatch, "model_card.md", lambda: take_over(f"{bucket}/.photomill/lock"))
+    with pytest.raises(PhotomillError, match="lost the lock"):
+        chain.run(photos, workdir, *tiny, f"serving_dir={bucket}")
+    assert storage.children(bucket) == [".photomill"]
+
+
+def test_a_version_that_fails_halfway_is_removed_and_its_number_is_not_used_again(photos, workdir, tiny, bucket):
+    store, seen = storage.open_store(bucket)[0], []
+
+    def failing_at_the_graph(name):
+        real = getattr(store, name)
+
+        def call(*arguments, **options):
+            if any(str(argument).endswith("/1/saved_model.pb") for argument in arguments[:2]):
+                seen.extend(storage.children(f"{bucket}/1"))
+                raise PermissionError
+            return real(*arguments, **options)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("pipe_file", "cp_file"):
+            patch.setattr(store, name, failing_at_the_graph(name))
+        with pytest.raises(PhotomillError, match=r"saved_model\.pb"):
+            chain.run(photos, workdir, *tiny, f"serving_dir={bucket}")
+    assert "variables" in seen
+    assert storage.children(bucket) == [".photomill"]
+    assert chain.run(photos, workdir, *tiny, f"serving_dir={bucket}")["version"] == 2
 
 
 class Server(http.server.ThreadingHTTPServer):

@@ -85,3 +85,27 @@ def test_a_backfill_does_not_start_from_a_later_day(days, tiny):
     (days / "2026-03-01").rename(days / "2026-02-27")
     (days / "2026-03-02").rename(days / "2026-02-28")
     assert "added" not in head_of(days, *tiny, until="train")[1]
+
+
+def test_one_name_never_means_two_sets_of_weights(days, tiny):
+    def model():
+        result, head = head_of(days, *tiny, until="export")
+        weights = Path(result["saved_model"], "assets.extra/photomill/head.npz").read_bytes()
+        return Path(result["saved_model"]).parent.name, weights, "added" in head
+
+    updated = model()
+    for folder in ("serving", "steps/train", "steps/evaluate", "steps/export"):
+        shutil.rmtree(days.parent / "work" / folder)
+    assert all(ours != theirs for ours, theirs in zip(model(), updated, strict=True))
+
+
+def test_a_head_that_was_never_served_is_no_base(days, tiny):
+    shutil.rmtree(days.parent / "work/serving")
+    (days / "2026-03-02").rename(days.parent / "later")
+    served = head_of(days, *tiny, run_id="daily")[0]
+    (days.parent / "later").rename(days / "2026-03-02")
+    for name in ("daily", "trial"):
+        head_of(days, *tiny, until="export", run_id=name)
+    write_classes(days / "2026-03-03", 1, seed=2)
+    result, head = head_of(days, *tiny, until="train")
+    assert head["added"] == result["splits"]["train"] - served["splits"]["train"]

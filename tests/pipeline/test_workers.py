@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from tests import chain
+from tests.pictures import write_classes
 from tests.pipeline.test_training import SCRATCH, network
 
 WITH_HOOKS = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
@@ -94,22 +95,57 @@ def test_workers_share_out_the_embedding(photos, workdir, tiny, finished):
     assert result["accuracy"] == finished[1]["accuracy"]
 
 
-def test_workers_find_their_places_from_tf_config(photos, workdir, tiny):
-    cluster = {"worker": [f"127.0.0.1:{chain.free_port()}" for _ in range(2)]}
-    words = ["run", *chain.arguments(photos, workdir, *tiny, "train.mode=fine_tune", "train.epochs=2"), "--json"]
-    chief, other = (
-        chain.start(
-            *words,
-            env=os.environ | {"TF_CONFIG": json.dumps({"cluster": cluster, "task": {"type": "worker", "index": at}})},
-        )
-        for at in range(2)
-    )
-    result, log = chain.result_of(chief)
-    output, other_log = other.communicate()
-    assert (other.returncode, output) == (0, "")
+def rank(cluster, at, *words):
+    place = {"cluster": cluster, "task": {"type": "worker", "index": at}}
+    return chain.start(*words, env=os.environ | {"TF_CONFIG": json.dumps(place)})
+
+
+def two_ranks():
+    return {"worker": [f"127.0.0.1:{chain.free_port()}" for _ in range(2)]}
+
+
+@pytest.mark.timeout(240)
+def test_workers_find_their_places_from_tf_config_and_train_on_the_chiefs_photos(photos, workdir, tiny, tmp_path):
+    source, cluster = shutil.copytree(photos, tmp_path / "in"), two_ranks()
+    words = ["run", *chain.arguments(source, workdir, *tiny, "train.mode=fine_tune", "train.epochs=2"), "--json"]
+    chief = rank(cluster, 0, *words)
+    chain.wait_for(lambda: len(list(workdir.glob("steps/split/*/manifest.json"))) == 2)
+    write_classes(source, 3, seed=1)
+    other = rank(cluster, 1, *words)
+    try:
+        result, log = chain.result_of(chief)
+        output, other_log = other.communicate()
+    finally:
+        chief.kill()
+        other.kill()
+    assert (other.returncode, output, result["images"]["accepted"]) == (0, "", 180)
     assert fingerprints(log) == fingerprints(other_log) != []
     assert chain.report_of(result, "train")["members"] == ["chief", "worker"]
     assert len(list(workdir.glob("runs/*"))) == 2
+
+
+@pytest.mark.parametrize(("settings", "code"), [([], 0), (["train.callbacks=absent:hook"], 2)])
+def test_ranks_end_with_a_chief_that_does_not_train(photos, workdir, tiny, settings, code):
+    cluster = two_ranks()
+    ranks = [rank(cluster, at, "run", *chain.arguments(photos, workdir, *tiny, *settings)) for at in range(2)]
+    errors = [process.communicate(timeout=120)[1] for process in ranks]
+    assert [process.returncode for process in ranks] == [code, code], errors
+
+
+def test_training_that_resumes_on_more_devices_runs_to_its_end(photos, workdir, tmp_path):
+    settings = [
+        *SCRATCH,
+        "train.epochs=5",
+        "train.backend=jax",
+        "train.callbacks=tests.hooks:DieOnce",
+        "train.retries=0",
+    ]
+    words = ["train", *chain.arguments(photos, workdir, *settings), "--json"]
+    environment = WITH_HOOKS | {"DIED": str(tmp_path / "died")}
+    chain.cli(*words, code=1, env=environment)
+    stage = network(json.loads(chain.cli(*words, env=environment | {"JAX_NUM_CPU_DEVICES": "4"}).stdout))
+    assert (stage["batch_size"], stage["resumed_from"] > 0) == (64, True)
+    assert [row["epoch"] for row in stage["history"]] == [1, 2, 3, 4, 5]
 
 
 def test_killing_the_run_leaves_no_worker(photos, workdir):

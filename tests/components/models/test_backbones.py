@@ -9,6 +9,7 @@ from safetensors.numpy import save_file
 
 from photomill.components import frameworks
 from photomill.components.errors import InputError
+from photomill.components.models.catalog import BACKBONES
 from photomill.components.photos.picture import Geometry
 from photomill.components.photos.pixels import centre, on_canvas
 from photomill.components.photos.standardize import standardize
@@ -72,3 +73,8 @@ def test_the_wrong_weights_are_refused(tmp_path):
     save_file({"conv1.weight": np.zeros((64, 3, 7, 7), np.float32)}, tmp_path / "model.safetensors")
     with pytest.raises(InputError, match=r"does not fit mobilenet_v2: it has no tensor conv_stem\.weight"):
         features_of("mobilenet_v2", scene(0), str(tmp_path))
+
+
+def test_every_download_is_pinned_to_a_commit():
+    revisions = [backbone.revision for backbone in BACKBONES.values() if backbone.repository]
+    assert {len(bytes.fromhex(revision)) for revision in revisions} == {20}

@@ -82,6 +82,23 @@ def test_log_in_trigger_backfill_and_read_the_report(server, page, tmp_path):
     events = page.request.get(f"{url}/api/v2/assets/events").json()["asset_events"]
     assert sorted(event["extra"]["version"] for event in events) == chain.versions(tmp_path / "work")
 
+    def clear(run, *tasks):
+        cleared = {"dag_run_id": run["dag_run_id"], "task_ids": tasks, "only_failed": False, "dry_run": False}
+        assert page.request.post(f"{url}/api/v2/dags/photomill/clearTaskInstances", data=cleared).ok
+        chain.wait_for(lambda: runs(5), 300, 2)
+
+    def verdicts():
+        return {file.parent.name: file.read_text() for file in tmp_path.glob("work/runs/*/verdict.json")}
+
+    # History stays as it happened, whatever has been rolled back since.
+    chain.cli("rollback", "--workdir", tmp_path / "work")
+    before, versions = verdicts(), chain.versions(tmp_path / "work")
+    clear(scheduled, "publish")
+    assert (verdicts(), chain.versions(tmp_path / "work")) == (before, versions)
+    assert page.request.get(f"{url}/api/v2/assets/events").json()["asset_events"] == events
+    clear(scheduled, "convert", "split")
+    assert (verdicts(), len(list(tmp_path.glob("work/runs/*scheduled*")))) == (before, 2)
+
     run_id = quote(sorted(run["dag_run_id"] for run in backfills)[1], safe="")
     page.goto(f"{url}/dags/photomill/runs/{run_id}")
     page.get_by_role("link", name="Report").click()

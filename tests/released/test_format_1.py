@@ -1,0 +1,96 @@
+"""What release 0.2.0 stored opens whole. `make.py` says what the archive holds."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from photomill.components.predict import predict
+from photomill.pipeline.cleaning import clean
+from photomill.pipeline.config import load_config
+from photomill.pipeline.manage import list_runs, list_versions, promote
+from photomill.pipeline.runs import Run, all_records
+from photomill.pipeline.steps import STEPS
+from tests import chain
+from tests.pictures import scene, write_classes
+from tests.released.make import ARCHIVE, DAYS, HERE, MISTYPED, SETTINGS
+
+WORK = f"{HERE}/work"
+
+
+@pytest.fixture(autouse=True)
+def unpacked(tmp_path, monkeypatch):
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+
+
+def contents(*patterns):
+    return {file: file.read_bytes() for pattern in patterns for file in Path().glob(pattern) if file.is_file()}
+
+
+def test_the_keys_of_photos_splits_models_and_scores_still_hold():
+    for record in all_records(WORK):
+        run = Run.of(record, WORK)
+        for step in {"convert", "split", "train", "evaluate"} & set(record.steps):
+            assert STEPS[step].key(run) == run.key(step)
+
+
+def test_nothing_is_converted_embedded_or_trained_again():
+    patterns = ("work/records/*/shards/*", "work/embeddings/*/*", "work/runs/*/run.json", "work/serving/[12]/**/*")
+    before = contents(*patterns)
+    result = chain.run(DAYS, WORK, *SETTINGS)
+    assert (result["images"], result["embedded"]) == ({"accepted": 120, "rejected": 0, "new": 0}, 0)
+    assert ({"train", "evaluate"} <= set(result["reused"]), result["notices"]) == (True, [])
+    after = contents(*patterns)
+    assert before.items() <= after.items()
+    assert [file.name for file in after.keys() - before.keys()] == ["run.json"]
+
+    # The same weights are served anew, in a model that has the pixel limits.
+    assert result["version"] == 3
+    old, new = (chain.serve(f"work/serving/{number}", [scene(0)])["probabilities"] for number in (2, 3))
+    assert old == pytest.approx(new, abs=1e-6)
+    write_classes("days/2026-03-03", 2, ["red", "green"], seed=2)
+    result = chain.run(DAYS, WORK, *SETTINGS, until="evaluate")
+    assert (result["images"]["new"], result["embedded"]) == (4, 4)
+
+
+def test_its_runs_and_versions_are_listed_promoted_rolled_back_and_cleaned():
+    config = load_config(workdir=WORK)
+    assert {row["run"]: (row["outcome"], row["state"]) for row in list_runs(config)} == {
+        "2026-03-01": ("published", "replaced"),
+        "2026-03-02": ("published", "served"),
+        "held": ("held_back", ""),
+        "stopped": ("reached split", ""),
+    }
+    assert promote(config, "held", "").number == 3
+    assert "Promoted as version 3" in Path("work/runs/held/report.html").read_text()
+    chain.cli("rollback", "--workdir", WORK)
+    assert [row["run"] for row in list_versions(config)] == ["2026-03-01", "2026-03-02", "held", "2026-03-02"]
+    assert clean(config, 1, 1).versions == 3
+    assert [row.label for row in predict(f"{WORK}/serving/4", ["days/2026-03-01/red/0-0.jpg"])] == ["red"]
+
+
+def test_its_named_runs_keep_their_verdicts_and_go_on():
+    before = contents("work/runs/2026-03-01/*.json")
+    assert chain.run(None, WORK, run_id="2026-03-01", resume=True)["version"] == 1
+    assert contents("work/runs/2026-03-01/*.json") == before
+    result = chain.run(None, WORK, run_id="stopped", until="export", resume=True)
+    assert (result["embedded"], chain.served_accuracy(result)) == (0, result["accuracy"])
+
+
+def test_damage_from_before_the_upgrade_heals():
+    for pattern in ("records/*/shards/*.tfrecord", "embeddings/*/*.npz", "steps/train/*/head.npz"):
+        for file in sorted(Path("work").glob(pattern))[:3]:
+            file.write_bytes(file.read_bytes()[:-50])
+    expected = json.loads(Path("work/runs/2026-03-02/run.json").read_text())["result"]
+    result = chain.run(DAYS, WORK, *SETTINGS, until="evaluate")
+    assert (chain.index(result), result["accuracy"]) == (chain.index(expected), expected["accuracy"])
+
+
+def test_a_work_directory_that_published_a_future_day_recovers():
+    Path("mistyped/2962-03-02").rename("mistyped/2026-03-02")
+    write_classes("mistyped/2026-03-03", 2, ["red", "green"], seed=2)
+    result = chain.run(MISTYPED, f"{HERE}/work-mistyped", *SETTINGS)
+    assert (result["outcome"], result["date"], result["version"]) == ("published", "2026-03-03", 2)
