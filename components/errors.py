@@ -20,5 +20,9 @@ class DamagedFile(PhotomillError):
         super().__init__(location, cause)
         self.location, self.cause = location, cause
 
+    @classmethod
+    def of(cls, error: "DamagedFile | FileNotFoundError") -> "DamagedFile":
+        return error if isinstance(error, DamagedFile) else cls(str(error.filename), "it is missing")
+
     def __str__(self) -> str:
         return f"{self.location} is damaged ({self.cause}). Restore it, or delete its folder."

@@ -47,7 +47,7 @@ class SourceSettings(Settings):
 
 class ConvertSettings(Settings):
     max_rejected: Share = 0.05
-    """The run fails when a larger share of the photos is broken or missing."""
+    """The run fails when a larger share of all photos, or of the new ones, is broken or missing."""
 
 
 class BeamSettings(Settings):

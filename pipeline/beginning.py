@@ -1,6 +1,8 @@
 """Finds the run that a call is about: a new one, a repeat, or a named one that goes on."""
 
 import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 
@@ -9,13 +11,14 @@ from ..components.code_versions import CODE_VERSIONS
 from ..components.days import now
 from ..components.digests import digest, result_key
 from ..components.errors import DamagedFile, InputError
+from ..components.locks import lock
 from ..components.served import description
 from ..components.sources.partitions import is_dated
 from .config import DEMO_SOURCE, Config
 from .converting import list_photos
 from .lineage import why_not_from_served
 from .recorded_settings import going_on
-from .runs import Run, RunRecord, readable_record, run_folder, serving_of
+from .runs import Run, RunRecord, load_record, readable_record, run_folder, serving_of
 
 
 def check_source(config: Config, day: date | None, run_id: str | None) -> None:
@@ -33,6 +36,26 @@ def check_source(config: Config, day: date | None, run_id: str | None) -> None:
         raise InputError(f"{config.images} does not exist.")
     if storage.real(config.images) == storage.real(config.workdir):
         raise InputError("workdir must not be the source folder itself.")
+
+
+@contextmanager
+def run_in_turn(
+    config: Config, day: date | None, run_id: str | None, until: str, resume: bool
+) -> Iterator[tuple[Run, RunRecord | None]]:
+    """The run and, if it has no name, a fresh record for it. Two calls about one run take turns."""
+    if run_id is None:
+        run = new_run(config, day, None, until)
+        with lock(f"{config.workdir}/locks/run-{run.record.id}"):
+            fresh, repeated = _with_free_name(run)
+            run.record = repeated or fresh
+            yield run, fresh
+        return
+    with lock(f"{config.workdir}/locks/run-{run_id}"):
+        record = load_record(config.workdir, run_id)
+        run = recorded_run(record, config, day) if record else new_run(config, day, run_id, until)
+        if record and not resume:
+            run.tell(f"Run {run_id} exists, and keeps to the photos that it listed at {record.listed_at[:19]} UTC.")
+        yield run, None
 
 
 def recorded_run(record: RunRecord, asked: Config, day: date | None) -> Run:
@@ -78,7 +101,7 @@ def new_run(config: Config, day: date | None, run_id: str | None, until: str) ->
     return run
 
 
-def with_free_name(run: Run) -> tuple[RunRecord, RunRecord | None]:
+def _with_free_name(run: Run) -> tuple[RunRecord, RunRecord | None]:
     """An unnamed run's record under a name that no run has, and the last run of the same request if this repeats it."""
     workdir, name, last = run.config.workdir, run.record.id, None
     for number in itertools.count(2):

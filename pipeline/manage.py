@@ -81,7 +81,7 @@ def promote(config: Config, run_id: str, reason: str) -> Version:
             run.manifests[f"{run.output('export')}/{MANIFEST}"] = manifest
             version = force(candidate(run), run.serving, reason)
         except (DamagedFile, FileNotFoundError) as error:
-            damage = error if isinstance(error, DamagedFile) else DamagedFile(error.filename, "it is missing")
+            damage = DamagedFile.of(error)
             if not storage.is_inside(damage.location, f"{config.workdir}/steps"):
                 raise
             remedy = f"`photomill export --run-id {record.id}` makes it again."

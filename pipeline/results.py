@@ -7,6 +7,7 @@ from ..components import storage
 from ..components.buckets import SPLITS
 from ..components.digests import digest
 from ..components.publish.fate import Fate, fate_of
+from .converting import check_records
 from .outputs import whole_manifest
 from .runs import Run, StepEntries, all_records
 
@@ -27,10 +28,12 @@ def conclude(run: Run, goes_further: bool) -> dict[str, Any]:
     steps = {
         name: record.steps[name] if goes_further and entry["reused"] else entry for name, entry in run.passed.items()
     }
-    return _result(run, steps) | ({"state": fate.state} if fate.state else {})
+    result = _result(run, steps)
+    return result | {"notices": run.notices + result["notices"]} | ({"state": fate.state} if fate.state else {})
 
 
 def refresh_report(run: Run) -> None:
+    check_records(run, run.output("convert"))
     _write_run_files(run, _fate(run))
 
 
@@ -50,7 +53,7 @@ def _result(run: Run, done: StepEntries) -> dict[str, Any]:
         "images": run.report(indexed)["images"] | {"new": new},
         "index": f"{run.output(indexed)}/index.csv",
         # The manifests of releases up to 0.2.0 have no notices for this step.
-        "notices": [*record.notices, *run.notices, *run.report("convert").get("notices", [])],
+        "notices": [*record.notices, *run.report("convert").get("notices", [])],
     }
     if "split" in done:
         result |= {"splits": run.report("split")["splits"], "records": f"{run.folder}/records.json"}

@@ -46,8 +46,6 @@ def run(
         return {}
     if recorded is None:
         beginning.check_source(config, day, run_id)
-    elif not resume:
-        log.warning(f"Run {run_id} exists, and keeps to the photos that it listed at {recorded.listed_at[:19]} UTC.")
     steps = STEP_NAMES[: STEP_NAMES.index(until) + 1]
     place = cluster.find_place(config.train)
     meeting = f"{config.workdir}/locks/ranks/{digest(place and place.job, str(day), run_id, until)}"
@@ -55,48 +53,29 @@ def run(
         return _follow(config, ranks.run_to_train(place.rank, meeting))
     # The lock is shared with other runs, and exclusive of `photomill clean`.
     with ranks.leading(place, meeting) as call_ranks, lock(f"{config.workdir}/locks/workdir", shared=True):
-        return _lead(config, day, run_id, steps, call_ranks)
-
-
-def _lead(
-    config: Config, day: date | None, run_id: str | None, steps: tuple[str, ...], call_ranks: Callable[[str], None]
-) -> dict[str, Any]:
-    start = time.perf_counter()
-    checked = caches.check(config.workdir)
-    for notice in checked.notices:
-        log.warning(f"  {notice}")
-    unnamed = None if run_id else beginning.new_run(config, day, None, steps[-1])
-    # Two calls about one run take turns, so that neither overwrites what the other has recorded.
-    with lock(f"{config.workdir}/locks/run-{unnamed.record.id if unnamed else run_id}"):
-        fresh = None
-        if unnamed:
-            fresh, repeated = beginning.with_free_name(unnamed)
-            current, unnamed.record = unnamed, repeated or fresh
-        elif recorded := load_record(config.workdir, run_id or ""):
-            current = beginning.recorded_run(recorded, config, day)
-        else:
-            current = beginning.new_run(config, day, run_id, steps[-1])
-        current.generation, current.notices = checked
-        goes_further = current.is_named and not current.record.has_finished(steps[-1])
-        current.will_train = "train" in steps or (bool(current.record.steps) and _has_later_tasks(current))
-        if "train" in steps:
-            _fetch_weights_early(current)
-        try:
-            return _run_steps(current, steps, fresh, goes_further, call_ranks, start)
-        finally:
-            with suppress(PhotomillError):
-                caches.note(config.workdir)
+        start = time.perf_counter()
+        generation, notices = caches.check(config.workdir)
+        for notice in notices:
+            log.warning(f"  {notice}")
+        with beginning.run_in_turn(config, day, run_id, until, resume) as (current, fresh):
+            current.generation, current.notices = generation, notices + current.notices
+            try:
+                return _run_steps(current, fresh, steps, call_ranks, start)
+            finally:
+                with suppress(PhotomillError):
+                    caches.note(config.workdir)
 
 
 def _run_steps(
-    current: Run,
-    steps: tuple[str, ...],
-    fresh: RunRecord | None,
-    goes_further: bool,
-    call_ranks: Callable[[str], None],
-    start: float,
+    current: Run, fresh: RunRecord | None, steps: tuple[str, ...], call_ranks: Callable[[str], None], start: float
 ) -> dict[str, Any]:
     """`fresh` is the record to go on with if `current` repeats a run and turns out to differ from it."""
+    goes_further = current.is_named and not current.record.has_finished(steps[-1])
+    # A named run that is taken a step at a time, as Airflow does, is likely to train on this machine next.
+    is_stepping = current.is_named and bool(current.record.steps) and cluster.CONTAINED not in os.environ
+    current.will_train = "train" in steps or is_stepping
+    if "train" in steps:
+        _fetch_weights_early(current)
     repairs = 0
     while True:
         try:
@@ -110,24 +89,18 @@ def _run_steps(
             current.record = fresh
         except (DamagedFile, FileNotFoundError) as error:
             repairs += 1
-            if repairs > MOST_REPAIRS or not _repair(current, error):
+            if repairs > MOST_REPAIRS or not _repair(current, DamagedFile.of(error)):
                 raise
 
 
-def _repair(current: Run, error: DamagedFile | FileNotFoundError) -> bool:
+def _repair(current: Run, damage: DamagedFile) -> bool:
     """False if the file is not part of any cache."""
-    damage = error if isinstance(error, DamagedFile) else DamagedFile(str(error.filename), "it is missing")
     if not caches.discard(current.config.workdir, damage.location):
         return False
     current.tell(caches.damage_notice(damage))
     current.generation = caches.check(current.config.workdir).generation
     current.manifests.clear()
     return True
-
-
-def _has_later_tasks(current: Run) -> bool:
-    """Whether training is likely to follow on this machine, as it does under Airflow."""
-    return current.is_named and cluster.CONTAINED not in os.environ
 
 
 def _fetch_weights_early(current: Run) -> None:
