@@ -18,7 +18,7 @@ FORMATS = "JPEG, PNG, WebP, GIF or BMP"
 LIMITS = (
     f"The limits are {picture.MAX_PIXELS // 10**6} megapixels for a baseline JPEG, {picture.SERVED_PIXELS // 10**6} "
     f"for any other file, {picture.MAX_SIDE:,} pixels on a side and {picture.SERVED_BYTES // 2**20} MiB. "
-    "They are lower for a narrow strip and for an animated WebP."
+    "They are lower for a narrow strip and for WebP."
 )
 
 
@@ -52,9 +52,11 @@ def _admit(data: Tensor, number: Tensor, geometry: Geometry) -> tuple[Tensor, Te
     resized = tf.maximum(
         sides / tf.cast(reduction_of(header.sides, geometry.decoded_side), tf.float64), geometry.canvas
     )
+    # A very large canvas must still take photos that are twice as wide as high.
+    most_resized = max(picture.SERVED_RESIZED_PIXELS, 8 * geometry.decoded_side**2)
     shares = [
         tf.reduce_prod(sides) / tf.cast(header.most_pixels, tf.float64),
-        tf.reduce_prod(resized) / max(picture.SERVED_RESIZED_PIXELS, 4 * geometry.decoded_side**2),
+        tf.reduce_prod(resized) / most_resized,
         tf.cast(size, tf.float64) / picture.SERVED_BYTES,
     ]
     share = tf.reduce_max(shares)

@@ -100,10 +100,9 @@ def _webp(data: Tensor) -> Header:
     digits = (end - 8) // [1, 2**8, 2**16, 2**24] % 256
     length = tf.strings.reduce_join(tf.gather([bytes([value]) for value in range(256)], digits))
     frame = tf.strings.join([b"RIFF", length, tf.strings.substr(data, np.int64(8), end - 8)])
-    # The decoder of animations keeps two more copies of the canvas.
-    most_pixels = picture.SERVED_PIXELS // (1 + tf.cast(is_animated, tf.int64))
     sides = tf.reduce_sum(tf.stack(list(by_kind.values())) * tf.cast(is_kind & ~is_lost, tf.int64)[:, None], 0)
-    return _header(sides, most_pixels, tf.where(is_animated, frame, b""))
+    # Its decoder keeps two more copies of the photo.
+    return _header(sides, picture.SERVED_PIXELS // 2, tf.where(is_animated, frame, b""))
 
 
 def _gif(data: Tensor) -> Header:

@@ -11,7 +11,7 @@ MAX_PIXELS = 250_000_000
 MAX_SIDE = 100_000
 # A served model has to decode within 2 GB, so it takes less: in a file, in a photo that it holds whole, and in one
 # that it has reduced.
-SERVED_BYTES, SERVED_PIXELS, SERVED_RESIZED_PIXELS = 80 * 2**20, 52_000_000, 16_000_000
+SERVED_BYTES, SERVED_PIXELS, SERVED_RESIZED_PIXELS = 80 * 2**20, 52_000_000, 12_000_000
 # Larger photos are reduced before they are stored or resized.
 OVERSIZED_PIXELS = 2_500_000
 # JPEGs can be decoded at these fractions of their size for much less work.

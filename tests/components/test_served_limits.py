@@ -107,7 +107,7 @@ def test_answers_keep_their_order_when_a_request_is_decoded_in_parts(serve):
 def test_the_largest_files_that_it_accepts_take_under_2_gb(finished, tmp_path):
     files = {
         "alpha.png": blank_png(7200, 7200, has_alpha=True),
-        "strip.png": blank_png(25_000, 639, has_alpha=True),
+        "strip.png": blank_png(18_700, 639, has_alpha=True),
         "frames.gif": many_frames(3000, 300),
         "baseline.jpg": encode(Image.new("L", (15_800, 15_800))),
         "progressive.jpg": encode(Image.new("CMYK", (7200, 7200)), progressive=True),

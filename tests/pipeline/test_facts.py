@@ -99,8 +99,8 @@ def test_publishing_an_older_run_again_changes_nothing(exported, work, tiny):
     assert chain.run(exported[0], work, *tiny, run_id="later")["version"] == 3
     before = files_of(work)
     again = publish(work, *words)
-    assert (again["outcome"], again["version"], again["state"]) == ("published", 2, "replaced")
-    assert (files_of(work), chain.versions(work)) == (before, [1, 2, 3])
+    assert (again["outcome"], again["version"]) == ("published", 2)
+    assert (files_of(work), chain.versions(work), again["state"]) == (before, [1, 2, 3], "replaced")
 
     chain.cli("rollback", "--workdir", work)
     assert publish(work, run="later")["state"] == "rolled back"
