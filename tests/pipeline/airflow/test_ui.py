@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import psutil
 import pytest
+import yaml
 from playwright.sync_api import expect
 
 from tests import chain
@@ -82,22 +83,31 @@ def test_log_in_trigger_backfill_and_read_the_report(server, page, tmp_path):
     events = page.request.get(f"{url}/api/v2/assets/events").json()["asset_events"]
     assert sorted(event["extra"]["version"] for event in events) == chain.versions(tmp_path / "work")
 
-    def clear(run, *tasks):
-        cleared = {"dag_run_id": run["dag_run_id"], "task_ids": tasks, "only_failed": False, "dry_run": False}
+    def clear(*tasks):
+        """Those of the scheduled run. Gives the state in which it ends."""
+        cleared = {"dag_run_id": scheduled["dag_run_id"], "task_ids": tasks, "only_failed": False, "dry_run": False}
         assert page.request.post(f"{url}/api/v2/dags/photomill/clearTaskInstances", data=cleared).ok
-        chain.wait_for(lambda: runs(5), 300, 2)
+        address = f"{url}/api/v2/dags/photomill/dagRuns/{quote(scheduled['dag_run_id'], safe='')}"
+        return chain.wait_for(lambda: {page.request.get(address).json()["state"]} & {"success", "failed"}, 300, 1).pop()
 
     def verdicts():
         return {file.parent.name: file.read_text() for file in tmp_path.glob("work/runs/*/verdict.json")}
 
-    # History stays as it happened, whatever has been rolled back since.
-    chain.cli("rollback", "--workdir", tmp_path / "work")
+    # History stays as it happened, whatever has been served or configured since.
+    chain.cli("promote", min(record["id"] for record in records), "--workdir", tmp_path / "work")
     before, versions = verdicts(), chain.versions(tmp_path / "work")
-    clear(scheduled, "publish")
+    assert clear("publish") == "success"
+    (config,) = tmp_path.glob("home/dags/*.yaml")
+    config.write_text(yaml.safe_dump(yaml.safe_load(config.read_text()) | {"split": {"test": 20}}))
+    assert clear("publish") == "failed"
+    assert clear("convert", "split") == "failed"
     assert (verdicts(), chain.versions(tmp_path / "work")) == (before, versions)
     assert page.request.get(f"{url}/api/v2/assets/events").json()["asset_events"] == events
-    clear(scheduled, "convert", "split")
-    assert (verdicts(), len(list(tmp_path.glob("work/runs/*scheduled*")))) == (before, 2)
+    tries = [json.loads(file.read_text()) for file in tmp_path.glob("work/runs/*scheduled*/run.json")]
+    assert sorted((record["settings"]["split"]["test"], [*record["steps"]][-1]) for record in tries) == [
+        (10, "publish"),
+        (20, "split"),
+    ]
 
     run_id = quote(sorted(run["dag_run_id"] for run in backfills)[1], safe="")
     page.goto(f"{url}/dags/photomill/runs/{run_id}")
