@@ -37,7 +37,7 @@ def summary(result: dict[str, Any], to_stderr: bool) -> None:
             headline = "Nothing new to train. The model is published as version {version}."
         console.print(_text(headline.format(**result), style))
     if result.get("state", "served") != "served":
-        console.print(_text(f"This model has since been {result['state']}.", "bold yellow"))
+        console.print(_text(f"This model has been {result['state']}.", "bold yellow"))
     if result.get("outcome") == "held_back" and result.get("state") not in ("served", "promoted", "restored"):
         for reason in [*result["reasons"], f"To serve it anyway: photomill promote {result['run']}"]:
             console.print(_text(f"  {reason}"))

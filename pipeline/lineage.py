@@ -35,8 +35,12 @@ def recipe(run: Run) -> str:
 
 def key(run: Run) -> str:
     """The recipe, and the served model if training starts from that."""
-    ours, served = recipe(run), _served(run)
-    if served is None:
+    ours = recipe(run)
+    # A repeat has the base that it had, and need not load the training code to find that out.
+    trained = run.record.has_finished("train") and whole_manifest(run.output("train"), "train")
+    if trained and trained["report"].get("recipe") == ours:
+        return run.key("train")
+    if (served := _served(run)) is None:
         return ours
     # With nothing new, the served model is the result already. It must not be trained further on every rerun.
     if served.training["recipe"] == ours and whole_manifest(run.output("train", served.training["key"]), "train"):
