@@ -102,8 +102,10 @@ def _needed(kept: list[Run]) -> _Needed | None:
     def whole(step: str) -> list[Run]:
         return [run for run in finished(step) if whole_manifest(run.output(step), step)]
 
-    if len(whole("convert")) < len(finished("convert")):
-        return None
+    for run in finished("convert"):
+        if not whole_manifest(run.output("convert"), "convert"):
+            log.warning(f"The index of run {run.record.id} is damaged. `photomill convert --run-id` makes it again.")
+            return None
     ids, packs = set(), set()
     for run in finished("convert"):
         photos = read_index(run.output("convert"))
