@@ -9,8 +9,9 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from . import formats, frameworks, storage, tfrecord
+from . import formats, storage, tfrecord
 from .errors import DamagedFile
+from .served import ServedModel
 
 # These are large, and their formats have checksums of their own.
 SELF_CHECKING = (".tfrecord",)
@@ -34,7 +35,7 @@ def checksum(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def files_in(folder: str, is_wanted: Callable[[str], bool]) -> dict[str, storage.File]:
+def files_in(folder: str, is_wanted: Callable[[str], bool] = lambda path: True) -> dict[str, storage.File]:
     try:
         files = {file.location[len(folder) + 1 :]: file for file in storage.walk(folder)}
     except FileNotFoundError:
@@ -95,6 +96,4 @@ def check_by_opening(location: str) -> None:
         with formats.parsing(location, "weights"):
             safetensors.numpy.load(data)
     elif storage.name(location) == "saved_model.pb":
-        tf = frameworks.tensorflow()
-        with storage.local_folder(storage.parent(location)) as folder, formats.parsing(location, "a SavedModel"):
-            tf.saved_model.load(folder)
+        ServedModel(storage.parent(location))

@@ -21,7 +21,7 @@ class UnservablePhoto(Exception):
 class ServedModel:
     def __init__(self, location: str) -> None:
         tf = frameworks.tensorflow()
-        with storage.local_folder(location) as folder, formats.parsing(location, "a SavedModel"):
+        with storage.local_folder(location) as folder, formats.parsing(f"{location}/saved_model.pb", "a SavedModel"):
             self._model = tf.saved_model.load(folder)
 
     def probabilities(self, files: Sequence[bytes]) -> "np.ndarray":

@@ -31,7 +31,7 @@ def advance(run: Run, step: str, call_ranks: Callable[[str], None], start: float
         entry: dict[str, Any] = {"key": "", "reused": False}
     else:
         key, manifest, is_reused = _output(run, step, recorded, call_ranks)
-        run.manifests[f"{run.output(step, key)}/{outputs.MANIFEST}"] = manifest
+        run.manifests[run.output(step, key)] = manifest
         entry = {"key": key, "reused": is_reused} | ({"content": manifest["content"]} if "content" in manifest else {})
     entry["seconds"] = max(round(time.perf_counter() - start, 2), 0.01)
     # After a repair the steps are met again, and what this call made must not pass for reused.

@@ -64,10 +64,7 @@ def recorded_run(record: RunRecord, asked: Config, day: date | None) -> Run:
         raise InputError(
             f"Run {record.id} is for the date {record.day or record.data_day}, not {day}. Choose another --run-id."
         )
-    settings = record.settings
-    if record.has_finished("publish"):
-        settings = settings | {"gate": Run(asked, record).report("publish").get("gate", settings["gate"])}
-    return Run(going_on(record.id, settings, asked), record, is_named=True)
+    return Run(going_on(record.id, Run(asked, record).judged_settings(), asked), record, is_named=True)
 
 
 def new_run(config: Config, day: date | None, run_id: str | None, until: str) -> Run:

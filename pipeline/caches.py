@@ -12,6 +12,7 @@ from ..components.errors import DamagedFile
 from ..components.locks import confirm_locks, lock
 from ..components.parallel import map_ahead
 from ..components.progress import count
+from .outputs import MANIFEST
 
 SHARED = ("records", "embeddings", "unpacked")
 _KEY = "[0-9a-f]{20}"
@@ -37,16 +38,16 @@ def check(workdir: str) -> Checked:
     return _reconcile(workdir, trusts_new=False)
 
 
-def note(workdir: str) -> Checked:
-    """Like `check`, but new files were written moments ago and are taken as they are."""
-    return _reconcile(workdir, trusts_new=True)
+def note(workdir: str) -> None:
+    """Like `check`, but new files were written moments ago, and those that are gone were removed by Photomill."""
+    _reconcile(workdir, trusts_new=True)
 
 
 def discard(workdir: str, location: str) -> bool:
     """Have a file that turned out to be damaged made again. False if it is not part of any cache."""
     path = location.removeprefix(f"{workdir}/")
     if output := _STEP_OUTPUT.match(path):
-        storage.remove(f"{workdir}/{output[0]}/manifest.json")
+        storage.remove(f"{workdir}/{output[0]}/{MANIFEST}")
     elif _SHARED_FILE.fullmatch(path) or _PENDING_FILE.fullmatch(path):
         storage.remove(location)
         # The inventory may never have had the file, so the loss has to be marked here.
@@ -94,8 +95,7 @@ def _reconcile(workdir: str, trusts_new: bool) -> Checked:
         if lost or not generation:
             generation = uuid.uuid4().hex
         _write(workdir, generation, items)
-    # Files that go during a run were removed by Photomill itself.
-    return Checked(generation, _notices(damaged if trusts_new else lost))
+    return Checked(generation, _notices(lost))
 
 
 def _notices(lost: list[DamagedFile], most: int = 5) -> list[str]:
@@ -107,9 +107,7 @@ def _notices(lost: list[DamagedFile], most: int = 5) -> list[str]:
 
 def _files(workdir: str) -> dict[str, storage.File]:
     files = {
-        f"{cache}/{path}": file
-        for cache in SHARED
-        for path, file in inventory.files_in(f"{workdir}/{cache}", bool).items()
+        f"{cache}/{path}": file for cache in SHARED for path, file in inventory.files_in(f"{workdir}/{cache}").items()
     }
     return {path: file for path, file in files.items() if _SHARED_FILE.fullmatch(path)}
 

@@ -102,12 +102,11 @@ def _needed(kept: list[Run]) -> _Needed | None:
     def whole(step: str) -> list[Run]:
         return [run for run in finished(step) if whole_manifest(run.output(step), step)]
 
+    ids, packs = set(), set()
     for run in finished("convert"):
         if not whole_manifest(run.output("convert"), "convert"):
             log.warning(f"The index of run {run.record.id} is damaged. `photomill convert --run-id` makes it again.")
             return None
-    ids, packs = set(), set()
-    for run in finished("convert"):
         photos = read_index(run.output("convert"))
         ids |= {photo.id for photo in photos}
         packs |= {storage.name(storage.parent(pack)) for pack in {photo.pack for photo in photos} if pack}

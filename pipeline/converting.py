@@ -60,9 +60,9 @@ def _listed_again(run: Run) -> list[Entry]:
     """A recorded run's listing, without whatever has arrived since."""
     record, day = run.record, run.record.day or run.record.data_day
     entries = list_photos(run.config, date.fromisoformat(day) if day else None, record.known_classes).entries
-    indexed = next((step for step in ("convert", "split") if step in record.steps and _index_of(run, step)), None)
-    if indexed:
-        sources = {photo.source for photo in _index_of(run, indexed)}
+    indexes = (_index_of(run, step) for step in ("convert", "split") if step in record.steps)
+    if photos := next(filter(None, indexes), None):
+        sources = {photo.source for photo in photos}
         entries = [entry for entry in entries if entry.source in sources]
     if digest(entries) != record.listing:
         raise InputError(

@@ -84,12 +84,10 @@ def served_head(run: Run) -> "Earlier | None":
         return None
     before = Run(config, record)
     trained = whole_manifest(before.output("train"), "train")
+    if not (trained and whole_manifest(before.output("split"), "split")):
+        return None
     # The folder may have been made again, and an old release's record may have been overwritten.
-    is_served = trained and (trained["inputs"], trained.get("content", "")) == (
-        served.training["key"],
-        served.training.get("content", ""),
-    )
-    if not (trained and is_served and whole_manifest(before.output("split"), "split")):
+    if (trained["inputs"], trained.get("content", "")) != (served.training["key"], served.training.get("content", "")):
         return None
     from ..components.train.update import Earlier, is_worth_updating
 

@@ -78,7 +78,7 @@ def promote(config: Config, run_id: str, reason: str) -> Version:
         try:
             if not (manifest := checked_manifest(run.output("export"), "export")):
                 raise DamagedFile(f"{run.output('export')}/{MANIFEST}", "it is missing")
-            run.manifests[f"{run.output('export')}/{MANIFEST}"] = manifest
+            run.manifests[run.output("export")] = manifest
             version = force(candidate(run), run.serving, reason)
         except (DamagedFile, FileNotFoundError) as error:
             damage = DamagedFile.of(error)

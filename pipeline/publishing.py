@@ -33,10 +33,9 @@ def judge(run: Run) -> None:
     """Write the run's verdict. It stands, unless the model was held back and the gate has other settings now."""
     earlier = []
     if run.record.has_finished("publish"):
-        last = run.report("publish")
-        settings = run.record.settings | {"gate": last.get("gate", run.record.settings["gate"])}
-        if config_of(settings, run.config.workdir).gate == run.config.gate:
+        if config_of(run.judged_settings(), run.config.workdir).gate == run.config.gate:
             return
+        last = run.report("publish")
         if last["outcome"] != "held_back":
             run.tell(f"The gate did not hold run {run.record.id} back, so its new settings change nothing.")
             return

@@ -114,12 +114,10 @@ def _write_report(run: Run, fate: Fate, location: str) -> None:
     # Without days, "before" is what the last run on other photos had.
     keys = [other.steps["convert"]["key"] for other in earlier]
     before = next((run.output("convert", key) for key in reversed(keys) if key != run.key("convert")), None)
-    reports = {name: run.report(name) for name in record.steps}
     facts = RunFacts(
         result=record.result,
-        reports=reports,
-        settings=run.config.model_dump(mode="json")
-        | {"gate": reports.get("publish", {}).get("gate", record.settings["gate"])},
+        reports={name: run.report(name) for name in record.steps},
+        settings=run.config.model_dump(mode="json") | {"gate": run.judged_settings()["gate"]},
         listed_at=record.listed_at,
         history=[other.result | {"listed_at": other.listed_at} for other in earlier],
         previous_index=before if before and whole_manifest(before, "convert") else None,

@@ -24,6 +24,7 @@ from ..components.progress import log
 from ..components.publish.versions import Serving
 from ..components.records import RecordStore
 from .config import Config
+from .outputs import MANIFEST
 from .recorded_settings import config_of
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ StepEntries = dict[str, dict[str, Any]]
 
 @dataclass
 class RunRecord:
-    """What has happened in a run. Steps are added to it, and none is changed."""
+    """What has happened in a run. Steps are added to it; its photos, split and model are never replaced."""
 
     id: str
     settings: dict[str, Any]
@@ -93,7 +94,7 @@ class Run:
         return self.record.steps[step]["key"]
 
     def output(self, step: str, key: str | None = None) -> str:
-        return output_folder(self.config.workdir, step, key or self.key(step))
+        return f"{self.config.workdir}/steps/{step}/{key or self.key(step)}"
 
     def report(self, step: str) -> dict[str, Any]:
         """What a finished step said of its work."""
@@ -102,15 +103,20 @@ class Run:
         return self.manifest(step)["report"]
 
     def manifest(self, step: str) -> dict[str, Any]:
-        location = f"{self.output(step)}/manifest.json"
-        if location not in self.manifests:
-            self.manifests[location] = formats.read_document(location)
-        return self.manifests[location]
+        output = self.output(step)
+        if output not in self.manifests:
+            self.manifests[output] = formats.read_document(f"{output}/{MANIFEST}")
+        return self.manifests[output]
 
     @cached_property
     def manifests(self) -> dict[str, dict[str, Any]]:
-        """Those that have been read, by location."""
+        """Those that have been read, by their output folder."""
         return {}
+
+    def judged_settings(self) -> dict[str, Any]:
+        """The recorded settings, with the gate of the last verdict. Those of releases up to 0.2.0 note none."""
+        verdict = self.report("publish") if self.record.has_finished("publish") else {}
+        return self.record.settings | {"gate": verdict.get("gate", self.record.settings["gate"])}
 
     @property
     def model(self) -> str:
@@ -166,10 +172,6 @@ def safe_run_id(name: str) -> str:
 
 def run_folder(workdir: str, run_id: str) -> str:
     return f"{workdir}/runs/{safe_run_id(run_id)}"
-
-
-def output_folder(workdir: str, step: str, key: str) -> str:
-    return f"{workdir}/steps/{step}/{key}"
 
 
 def load_record(workdir: str, run_id: str) -> RunRecord | None:

@@ -128,7 +128,7 @@ def _decode_any(data: bytes, least_side: int) -> Decoded:
             if kind in ("JPEG", "MPO"):
                 image.draft(None, (width // factor, height // factor))
                 return Decoded(np.asarray(image.convert("RGB")), "JPEG", height, width, False)
-            # Unlike a JPEG, these cannot be reduced the same way in the served graph, so only large ones are.
+            # Unlike a JPEG, these are decoded whole anyway, so only large ones are reduced. `graph.py` does the same.
             factor = factor if is_oversized(height, width) else 1
             return Decoded(np.asarray(_to_rgb(image).reduce(factor)), kind, height, width, False)
 

@@ -103,7 +103,7 @@ class Serving(NamedTuple):
 
     def is_whole(self, version: Version) -> bool:
         """Whether each of its files is there at its full size."""
-        found = inventory.files_in(self.folder(version.number), bool)
+        found = inventory.files_in(self.folder(version.number))
         return all(path in found and found[path].size == item.size for path, item in (version.files or {}).items())
 
     def add(self, saved_model: str, version: Version, card: Callable[[Version], str]) -> Version:
@@ -145,7 +145,7 @@ class Serving(NamedTuple):
             storage.rename(staged, self.folder(number))
             return
         # The folder shows once its first object is there, so the one long copy goes first. The graph marks it whole.
-        sizes = {path: file.size for path, file in inventory.files_in(staged, bool).items() if path != GRAPH}
+        sizes = {path: file.size for path, file in inventory.files_in(staged).items() if path != GRAPH}
         largest, *others = sorted(sizes, key=lambda path: -sizes[path])
         for paths in ([largest], others, [GRAPH]):
             if GRAPH in paths:

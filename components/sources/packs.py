@@ -73,7 +73,7 @@ def _status(row: _Packed) -> str:
 
 def _whole_rows(folder: str) -> list[_Packed] | None:
     """None unless the index is there, and all that it points to."""
-    sizes = {name: file.size for name, file in inventory.files_in(folder, bool).items()}
+    sizes = {name: file.size for name, file in inventory.files_in(folder).items()}
     if INDEX not in sizes:
         return None
     rows = formats.read_table(f"{folder}/{INDEX}", _Packed)

@@ -1,6 +1,5 @@
 """The SavedModel refuses from the header what it could not decode in 2 GB."""
 
-import io
 import json
 import struct
 import subprocess
@@ -14,7 +13,7 @@ from PIL import Image
 from photomill.components import frameworks
 from photomill.components.predict import predict
 from tests import chain
-from tests.components.photos.test_formats import FRAMES, SERVABLE, quadrants
+from tests.components.photos.test_formats import FRAMES, SERVABLE, chunk, quadrants
 from tests.pictures import encode, scene, scene_image
 
 PEAK = """
@@ -24,10 +23,6 @@ serve = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
 answers = [len(serve(image_bytes=tf.constant([open(name, "rb").read()] * 3))["label"]) for name in sys.argv[2:]]
 print(json.dumps([answers, int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) * 1024]))
 """
-
-
-def chunk(kind, data):
-    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
 
 def blank_png(width, height, has_alpha=False, before=b"", after=b""):
@@ -121,9 +116,7 @@ def test_the_largest_files_that_it_accepts_take_under_2_gb(finished, tmp_path):
 
 
 def test_photos_that_a_server_refuses_are_still_tested_and_labelled(photos, tiny, tmp_path):
-    strip = io.BytesIO()
-    scene_image(5, colour="red").resize((99_000, 170)).save(strip, "PNG", compress_level=1)
-    (tmp_path / "strip.png").write_bytes(strip.getvalue())
+    scene_image(5, colour="red").resize((99_000, 170)).save(tmp_path / "strip.png", compress_level=1)
     rows = [f"{file},{file.parent.name},{'test' if file.stem == '0-0' else 'train'}" for file in photos.glob("*/*")]
     (tmp_path / "list.csv").write_text("\n".join(["path,label,split", *rows, "strip.png,red,test"]))
     result = chain.run(tmp_path / "list.csv", tmp_path / "work", *tiny, until="export")

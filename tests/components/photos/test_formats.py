@@ -55,10 +55,11 @@ def heic(image, **options):
     return buffer.getvalue()
 
 
-def png_16_bit_rgb():
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+def chunk(kind, data):
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
+
+def png_16_bit_rgb():
     rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in np.asarray(quadrants()).astype(np.uint16) * 257)
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", 96, 64, 16, 2, 0, 0, 0))
     return b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
