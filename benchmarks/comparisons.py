@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import requests
 from photo_sets import CAMERA, groups, originals, photo_set
 
-from photomill.components.digests import digest
-from photomill.components.photos.picture import LEAST_DECODED_SIDE, reduction
+from photomill.components.core.photos.picture import LEAST_DECODED_SIDE, reduction
+from photomill.components.core.store.digests import digest
 from photomill.pipeline.processes import child
 
 HERE = Path(__file__).resolve().parent

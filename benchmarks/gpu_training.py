@@ -45,9 +45,9 @@ def make_photo(number: int, originals: list[Path], folder: Path) -> None:
 
 def write_records(folder: Path) -> None:
     """The records that `photomill convert` would write, made without Beam."""
-    from photomill.components import formats, storage, tfrecord
-    from photomill.components.dataset import Example
-    from photomill.components.parallel import chunks
+    from photomill.components.core.data.dataset import Example
+    from photomill.components.core.runtime.parallel import chunks
+    from photomill.components.core.store import formats, storage, tfrecord
 
     examples = []
     for number, files in enumerate(chunks(sorted(folder.glob("photos/*/*.jpg")), 1000)):
@@ -65,12 +65,12 @@ def time_photomill(backbone: str, mode: str, folder: Path, options: argparse.Nam
     import numpy as np
     from safetensors.numpy import save_file
 
-    from photomill.components.cluster import Cluster
-    from photomill.components.dataset import Dataset
-    from photomill.components.models.catalog import IMAGENET_MEAN, IMAGENET_STD
-    from photomill.components.models.encoder import Encoder
-    from photomill.components.records import RecordStore
-    from photomill.components.settings import AugmentSettings, ModelSettings, TrainSettings
+    from photomill.components.core.data.dataset import Dataset
+    from photomill.components.core.data.records import RecordStore
+    from photomill.components.core.models.catalog import IMAGENET_MEAN, IMAGENET_STD
+    from photomill.components.core.models.encoder import Encoder
+    from photomill.components.core.runtime.cluster import Cluster
+    from photomill.components.core.settings import AugmentSettings, ModelSettings, TrainSettings
     from photomill.components.train.engine import Staged
     from photomill.components.train.jax_engine import JaxEngine
     from photomill.components.train.job import Job

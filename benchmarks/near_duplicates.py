@@ -16,9 +16,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from photomill.components import storage
 from photomill.components.convert.inspect import inspect
-from photomill.components.records import Record, RecordStore
+from photomill.components.core.data.records import Record, RecordStore
+from photomill.components.core.store import storage
 from photomill.components.split.near_duplicates import CopyFinder
 from photomill.pipeline.demo import write_demo_photos
 

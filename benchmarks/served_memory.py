@@ -8,7 +8,7 @@ from pathlib import Path
 import tensorflow as tf
 from PIL import Image
 
-from photomill.components.photos.picture import SERVED_BYTES
+from photomill.components.core.photos.picture import SERVED_BYTES
 
 # The mode, the size and how it is saved.
 FILES = {

@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..components import storage
-from ..components.code_versions import code_tag
-from ..components.errors import DamagedFile, InputError, PhotomillError
-from ..components.locks import confirm_locks, lock
-from ..components.models.encoder import FEATURE_CODE
-from ..components.progress import log
+from ..components.core.models.encoder import FEATURE_CODE
+from ..components.core.runtime.errors import DamagedFile, InputError, PhotomillError
+from ..components.core.runtime.progress import log
+from ..components.core.store import storage
+from ..components.core.store.code_versions import code_tag
+from ..components.core.store.locks import confirm_locks, lock
 from . import caches, outputs, publishing
 from .recorded_settings import outdated_settings
 from .runs import Run

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..components.digests import result_key
+from ..components.core.store.digests import result_key
 from .runs import Run
 
 

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 
-from ..components import storage
-from ..components.code_versions import CODE_VERSIONS
-from ..components.days import now
-from ..components.digests import digest, result_key
-from ..components.errors import DamagedFile, InputError
-from ..components.locks import lock
-from ..components.served import description
-from ..components.sources.partitions import is_dated
+from ..components.core.runtime.days import now
+from ..components.core.runtime.errors import DamagedFile, InputError
+from ..components.core.serving.saved_model import description
+from ..components.core.sources.partitions import is_dated
+from ..components.core.store import storage
+from ..components.core.store.code_versions import CODE_VERSIONS
+from ..components.core.store.digests import digest, result_key
+from ..components.core.store.locks import lock
 from .config import DEMO_SOURCE, Config
 from .converting import list_photos
 from .lineage import why_not_from_served

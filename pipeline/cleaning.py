@@ -6,14 +6,14 @@ from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from ..components import formats, storage
-from ..components.buckets import SPLITS
-from ..components.embeddings import segment_names
-from ..components.locks import confirm_locks, lock
-from ..components.models.trained import unpack_ids
-from ..components.photo_index import read_index
-from ..components.progress import log
-from ..components.records import SUBSETS, Record, RecordStore, read_tables, tables_in
+from ..components.core.data.buckets import SPLITS
+from ..components.core.data.photo_index import read_index
+from ..components.core.data.records import SUBSETS, Record, RecordStore, read_tables, tables_in
+from ..components.core.models.embeddings import segment_names
+from ..components.core.models.trained import unpack_ids
+from ..components.core.runtime.progress import log
+from ..components.core.store import formats, storage
+from ..components.core.store.locks import confirm_locks, lock
 from . import caches
 from .config import Config
 from .outputs import MANIFEST, whole_manifest

@@ -11,9 +11,9 @@ from typing import Annotated, Any
 
 import typer
 
-from ..components import frameworks
-from ..components.errors import InputError, PhotomillError
-from ..components.progress import StandardError, count, log
+from ..components.core.runtime import frameworks
+from ..components.core.runtime.errors import InputError, PhotomillError
+from ..components.core.runtime.progress import StandardError, count, log
 from .launchers.outcome import ERROR_PREFIX
 from .processes import exit_on_sigterm, follow_parent
 from .step_names import PURPOSES
@@ -50,7 +50,7 @@ def _config(file: str | None, overrides: list[str] | None, **more: Any) -> Any:
 
 
 def _run(config: Any, day: str | None, until: str, run_id: str | None, as_json: bool, resume: bool = False) -> None:
-    from ..components.cluster import CONTAINED
+    from ..components.core.runtime.cluster import CONTAINED
     from . import display, runner
 
     frameworks.is_own_process = config.beam.is_local

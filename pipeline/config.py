@@ -10,10 +10,9 @@ from typing import Annotated, Any, Self
 import yaml
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
-from ..components import storage
-from ..components.errors import InputError
-from ..components.photos.picture import Geometry
-from ..components.settings import (
+from ..components.core.photos.picture import Geometry
+from ..components.core.runtime.errors import InputError
+from ..components.core.settings import (
     AugmentSettings,
     BeamSettings,
     ConvertSettings,
@@ -26,6 +25,7 @@ from ..components.settings import (
     SplitSettings,
     TrainSettings,
 )
+from ..components.core.store import storage
 from .launchers.settings import LaunchSettings
 
 DEMO_SOURCE = "demo:digits"

@@ -5,14 +5,14 @@ from datetime import date
 from functools import partial
 from typing import Any
 
-from ..components import formats
-from ..components.buckets import Buckets
-from ..components.digests import digest, result_key
-from ..components.errors import DamagedFile, InputError
-from ..components.photo_index import Photo, has_vanished_files, read_index
-from ..components.progress import count
-from ..components.sources import Listing, list_source
-from ..components.sources.entry import Entry
+from ..components.core.data.buckets import Buckets
+from ..components.core.data.photo_index import Photo, has_vanished_files, read_index
+from ..components.core.runtime.errors import DamagedFile, InputError
+from ..components.core.runtime.progress import count
+from ..components.core.sources import Listing, list_source
+from ..components.core.sources.entry import Entry
+from ..components.core.store import formats
+from ..components.core.store.digests import digest, result_key
 from .config import DEMO_SOURCE, Config
 from .outputs import whole_manifest
 from .runs import Run, all_records, serving_of

@@ -3,8 +3,8 @@
 import io
 from datetime import date, timedelta
 
-from ..components import storage
-from ..components.locks import lock
+from ..components.core.store import storage
+from ..components.core.store.locks import lock
 from .config import DEMO_SOURCE
 
 FIRST_DAY, DAYS = date(2026, 1, 1), 5

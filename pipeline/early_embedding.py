@@ -13,15 +13,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ..components import cluster, frameworks, storage
-from ..components.dataset import Dataset
-from ..components.embeddings import Embeddings
-from ..components.errors import PhotomillError
-from ..components.models.encoder import Encoder
-from ..components.models.inference import needs_no_keras
-from ..components.parallel import cores
-from ..components.photos.picture import Picture
-from ..components.process_pool import ProcessPool
+from ..components.core.data.dataset import Dataset
+from ..components.core.models.embeddings import Embeddings
+from ..components.core.models.encoder import Encoder
+from ..components.core.models.inference import needs_no_keras
+from ..components.core.photos.picture import Picture
+from ..components.core.runtime import cluster, frameworks
+from ..components.core.runtime.errors import PhotomillError
+from ..components.core.runtime.parallel import cores
+from ..components.core.runtime.process_pool import ProcessPool
+from ..components.core.store import storage
 from .runs import Run
 from .training import published_encoder
 

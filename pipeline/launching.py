@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from ..components import cluster
-from ..components.digests import digest
-from ..components.errors import InputError
-from ..components.progress import log
+from ..components.core.runtime import cluster
+from ..components.core.runtime.errors import InputError
+from ..components.core.runtime.progress import log
+from ..components.core.store.digests import digest
 from .config import Config
 from .launchers.outcome import train_with_retries
 from .launchers.remote import Engine, Launch, follow

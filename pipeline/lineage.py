@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from ..components.digests import digest, result_key
-from ..components.models.encoder import FEATURE_CODE
-from ..components.models.weights import weights_identity
-from ..components.publish.versions import Version
-from ..components.served import TRAINED_FOLDER, description
-from ..components.user_code import source_digest
+from ..components.core.models.encoder import FEATURE_CODE
+from ..components.core.models.weights import weights_identity
+from ..components.core.runtime.user_code import source_digest
+from ..components.core.serving.saved_model import TRAINED_FOLDER, description
+from ..components.core.serving.versions import Version
+from ..components.core.store.digests import digest, result_key
 from . import analysis
 from .outputs import whole_manifest
 from .runs import Run, readable_record

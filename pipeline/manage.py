@@ -3,13 +3,13 @@
 import functools
 from typing import Any
 
-from ..components import storage
-from ..components.errors import DamagedFile, InputError, PhotomillError
-from ..components.locks import lock
-from ..components.progress import log
+from ..components.core.runtime.errors import DamagedFile, InputError, PhotomillError
+from ..components.core.runtime.progress import log
+from ..components.core.serving.fate import fate_of
+from ..components.core.serving.versions import Serving, Version
+from ..components.core.store import storage
+from ..components.core.store.locks import lock
 from ..components.publish import force, roll_back
-from ..components.publish.fate import fate_of
-from ..components.publish.versions import Serving, Version
 from .config import Config
 from .outputs import MANIFEST, checked_manifest
 from .publishing import candidate

@@ -4,12 +4,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ..components import formats, inventory
-from ..components.days import now
-from ..components.digests import result_key
-from ..components.errors import DamagedFile
+from ..components.core.runtime.days import now
+from ..components.core.runtime.errors import DamagedFile
+from ..components.core.serving.versions import Version
+from ..components.core.store import formats, inventory
+from ..components.core.store.digests import result_key
 from ..components.publish import Candidate, publish
-from ..components.publish.versions import Version
 from .recorded_settings import config_of
 from .runs import Run
 

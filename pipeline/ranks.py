@@ -12,8 +12,9 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..components import cluster, formats, storage
-from ..components.errors import PhotomillError
+from ..components.core.runtime import cluster
+from ..components.core.runtime.errors import PhotomillError
+from ..components.core.store import formats, storage
 from .launchers.outcome import error_of
 
 HEARD = "heard "

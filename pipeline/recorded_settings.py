@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..components.errors import InputError
-from ..components.progress import log
+from ..components.core.runtime.errors import InputError
+from ..components.core.runtime.progress import log
 from .config import Config, flat_settings, nested_settings, setting_fields
 
 # These say where and how patiently the work is done. No result depends on them.

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from typing import Any
 
-from ..components import storage
-from ..components.buckets import SPLITS
-from ..components.digests import digest
-from ..components.publish.fate import Fate, fate_of
+from ..components.core.data.buckets import SPLITS
+from ..components.core.serving.fate import Fate, fate_of
+from ..components.core.store import storage
+from ..components.core.store.digests import digest
 from .converting import check_records
 from .outputs import whole_manifest
 from .runs import Run, StepEntries, all_records

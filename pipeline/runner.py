@@ -7,12 +7,12 @@ from contextlib import suppress
 from datetime import date
 from typing import Any
 
-from ..components import cluster
-from ..components.digests import digest
-from ..components.errors import DamagedFile, InputError, PhotomillError
-from ..components.locks import lock
-from ..components.models.weights import fetch_weights
-from ..components.progress import log
+from ..components.core.models.weights import fetch_weights
+from ..components.core.runtime import cluster
+from ..components.core.runtime.errors import DamagedFile, InputError, PhotomillError
+from ..components.core.runtime.progress import log
+from ..components.core.store.digests import digest
+from ..components.core.store.locks import lock
 from . import beginning, caches, converting, ranks, training
 from .advancing import Diverged, advance
 from .config import Config

@@ -6,10 +6,10 @@ Components are imported where they are used, so that a step with nothing to do l
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..components.buckets import SPLITS
-from ..components.dataset import Dataset
-from ..components.digests import result_key
-from ..components.progress import count
+from ..components.core.data.buckets import SPLITS
+from ..components.core.data.dataset import Dataset
+from ..components.core.runtime.progress import count
+from ..components.core.store.digests import result_key
 from . import analysis, converting, lineage, training
 from .runs import Run
 

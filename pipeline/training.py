@@ -5,14 +5,15 @@ import sys
 import uuid
 from typing import Any
 
-from ..components import cluster, progress, storage
-from ..components.code_versions import code_tag
-from ..components.devices import choose_backend
-from ..components.errors import DamagedFile, PhotomillError
-from ..components.models.encoder import FEATURE_CODE, Encoder
-from ..components.models.weights import weights_identity
-from ..components.photos.picture import Picture
-from ..components.progress import log
+from ..components.core.models.encoder import FEATURE_CODE, Encoder
+from ..components.core.models.weights import weights_identity
+from ..components.core.photos.picture import Picture
+from ..components.core.runtime import cluster, progress
+from ..components.core.runtime.devices import choose_backend
+from ..components.core.runtime.errors import DamagedFile, PhotomillError
+from ..components.core.runtime.progress import log
+from ..components.core.store import storage
+from ..components.core.store.code_versions import code_tag
 from . import caches, lineage
 from .config import Config
 from .launchers.local import run_group, run_here
@@ -85,7 +86,7 @@ def published_encoder(config: Config, picture: Picture) -> Encoder:
 
 
 def _train(run: Run, output: str, group: cluster.Cluster) -> Any:
-    from ..components.models.trained import TrainedModel
+    from ..components.core.models.trained import TrainedModel
     from ..components.train import train
     from ..components.train.plan import augmentation
 

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import psutil
 
-from photomill.components import formats, frameworks, storage
-from photomill.components.models.trained import unpack_ids
+from photomill.components.core.models.trained import unpack_ids
+from photomill.components.core.runtime import frameworks
+from photomill.components.core.store import formats, storage
 from photomill.pipeline import runner
 from photomill.pipeline.config import load_config
 

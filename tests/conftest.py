@@ -19,10 +19,10 @@ def tiny(tmp_path_factory):
     """Settings for a frozen backbone that is quick and needs no download: the small CNN with fixed random weights."""
     from safetensors.numpy import save_file
 
-    from photomill.components import frameworks
+    from photomill.components.core.runtime import frameworks
 
     frameworks.keras().utils.set_random_seed(1)
-    from photomill.components.models.backbones import build_backbone
+    from photomill.components.core.models.backbones import build_backbone
 
     weights = tmp_path_factory.mktemp("weights") / "model.safetensors"
     save_file(build_backbone("small_cnn", 32, None).current_tensors(), weights)

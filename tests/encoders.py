@@ -2,13 +2,13 @@
 
 import tempfile
 
-from photomill.components import storage
-from photomill.components.dataset import Example
-from photomill.components.embeddings import Embeddings
-from photomill.components.models.encoder import Encoder
-from photomill.components.photos.picture import Geometry, Picture
-from photomill.components.records import RecordStore
-from photomill.components.settings import ImageSettings, ModelSettings
+from photomill.components.core.data.dataset import Example
+from photomill.components.core.data.records import RecordStore
+from photomill.components.core.models.embeddings import Embeddings
+from photomill.components.core.models.encoder import Encoder
+from photomill.components.core.photos.picture import Geometry, Picture
+from photomill.components.core.settings import ImageSettings, ModelSettings
+from photomill.components.core.store import storage
 from photomill.components.transform import FIXED_STATISTICS
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from photomill.components.models.backbones import build_backbone
-from photomill.components.models.weights import load_tensors
+from photomill.components.core.models.backbones import build_backbone
+from photomill.components.core.models.weights import load_tensors
 
 model = build_backbone(sys.argv[1], 224, load_tensors(sys.argv[1], None)).model
 files = tf.data.Dataset.from_tensor_slices(sorted(map(str, Path(sys.argv[2]).glob("*/*.jpg"))))

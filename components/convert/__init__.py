@@ -8,14 +8,15 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
-from .. import beam_jobs, frameworks, storage
-from ..buckets import Buckets
-from ..locks import confirm_locks, lock
-from ..parallel import cores
-from ..photo_index import MISSING, Photo, status_counts, write_index
-from ..records import Checked, Record, RecordStore, read_tables, tables_in
-from ..settings import BeamSettings, ConvertSettings
-from ..sources.entry import Entry
+from ..core.data.buckets import Buckets
+from ..core.data.photo_index import MISSING, Photo, status_counts, write_index
+from ..core.data.records import Checked, Record, RecordStore, read_tables, tables_in
+from ..core.runtime import beam_jobs, frameworks
+from ..core.runtime.parallel import cores
+from ..core.settings import BeamSettings, ConvertSettings
+from ..core.sources.entry import Entry
+from ..core.store import storage
+from ..core.store.locks import confirm_locks, lock
 from .rejections import check_rejected
 from .worker import convert_batch
 

@@ -7,9 +7,9 @@ import numpy as np
 import simplejpeg
 from PIL import Image
 
-from ..photos.decode import BadPhoto, Decoded, decode, is_oversized, passes_through
-from ..photos.picture import JPEG_REDUCTIONS
-from ..records import THUMBNAIL_SIDE
+from ..core.data.records import THUMBNAIL_SIDE
+from ..core.photos.decode import BadPhoto, Decoded, decode, is_oversized, passes_through
+from ..core.photos.picture import JPEG_REDUCTIONS
 
 LOSSLESS = ("PNG", "GIF", "BMP", "TIFF")
 LONGEST_JPEG_SIDE = 65_500

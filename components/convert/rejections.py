@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
-from ..errors import InputError
-from ..photo_index import Photo
-from ..progress import count, some
+from ..core.data.photo_index import Photo
+from ..core.runtime.errors import InputError
+from ..core.runtime.progress import count, some
 
 # Among a few new photos, one stray file would already be a large share.
 TOLERATED_NEW = 3

@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .. import storage, tfrecord
-from ..buckets import Buckets
-from ..digests import digest
-from ..errors import PhotomillError
-from ..many_reads import read_many
-from ..parallel import map_ahead
-from ..photos.decode import BadPhoto, NotAPhoto
-from ..photos.picture import MAX_BYTES, size_problem
-from ..records import Checked, Record, RecordStore
-from ..sources.entry import Entry, claims_to_be_photo
+from ..core.data.buckets import Buckets
+from ..core.data.records import Checked, Record, RecordStore
+from ..core.photos.decode import BadPhoto, NotAPhoto
+from ..core.photos.picture import MAX_BYTES, size_problem
+from ..core.runtime.errors import PhotomillError
+from ..core.runtime.parallel import map_ahead
+from ..core.sources.entry import Entry, claims_to_be_photo
+from ..core.store import storage, tfrecord
+from ..core.store.digests import digest
+from ..core.store.many_reads import read_many
 from .inspect import Inspected, inspect
 
 ID_BYTES = 32

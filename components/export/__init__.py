@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import storage
-from ..dataset import Dataset
-from ..errors import PhotomillError
+from ..core.data.dataset import Dataset
+from ..core.data.photo_index import Photo, read_index
+from ..core.models.trained import FILES, TUNED_BACKBONE, TrainedModel
+from ..core.photos.decode import is_cmyk
+from ..core.photos.picture import Geometry
+from ..core.photos.pixels import on_canvas
+from ..core.runtime.errors import PhotomillError
+from ..core.serving.saved_model import TRAINED_FOLDER, ServedModel
+from ..core.settings import ExportSettings
+from ..core.store import storage
 from ..evaluate import Predictions
-from ..models.trained import FILES, TUNED_BACKBONE, TrainedModel
-from ..photo_index import Photo, read_index
-from ..photos.decode import is_cmyk
-from ..photos.picture import Geometry
-from ..photos.pixels import on_canvas
-from ..served import TRAINED_FOLDER, ServedModel
-from ..settings import ExportSettings
 from .saved_model import write_saved_model
 
 CHECKED_PHOTOS = 12

@@ -6,18 +6,19 @@ from typing import Any
 
 from PIL import Image
 
-from .. import frameworks, storage, tfrecord
-from ..models.architectures import apply_architecture
-from ..models.catalog import BACKBONES
-from ..models.encoder import Encoder
-from ..models.trained import TrainedModel, apply_head
-from ..models.weights import load_tensors
-from ..tfrecord import field
+from ..core.models.architectures import apply_architecture
+from ..core.models.catalog import BACKBONES
+from ..core.models.encoder import Encoder
+from ..core.models.trained import TrainedModel, apply_head
+from ..core.models.weights import load_tensors
+from ..core.runtime import frameworks
+from ..core.store import storage, tfrecord
+from ..core.store.tfrecord import field
 
 
 def write_saved_model(model: TrainedModel, transform_fn: str, folder: str, filename_signature: bool) -> None:
     tf = frameworks.tensorflow()
-    from ..photos.admission import within_limits
+    from ..core.photos.admission import within_limits
 
     module = tf.Module()
     module.preprocessing = tf.saved_model.load(transform_fn)
@@ -56,7 +57,7 @@ def _backbone(encoder: Encoder) -> tuple[Any, list[Any]]:
         frameworks.keras("tensorflow")
         own = encoder.build()
         return partial(own, training=False), [variable.value for variable in own.variables]
-    from ..models.on_tensorflow import TensorFlowLayers
+    from ..core.models.on_tensorflow import TensorFlowLayers
 
     layers = TensorFlowLayers(load_tensors(encoder.backbone, encoder.weights))
     # Unlike `tf.function`, this traces only once, so the layers can make their variables as they go.

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .. import inventory, storage
-from ..errors import InputError
-from ..served import description
-from ..settings import GateSettings
+from ..core.runtime.errors import InputError
+from ..core.serving.saved_model import description
+from ..core.serving.versions import MODEL_CARD, RECORD, Serving, Version
+from ..core.settings import GateSettings
+from ..core.store import inventory, storage
 from .card import heading, model_card
 from .gate import Check, judge
-from .versions import MODEL_CARD, RECORD, Serving, Version
 
 
 class Verdict(NamedTuple):

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from ..core.serving.versions import Version
 from .gate import Check
-from .versions import Version
 
 FIGURES = ("precision", "recall", "f1")
 

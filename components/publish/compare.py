@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import metrics
-from ..dataset import Dataset, Example
-from ..embeddings import Embeddings
+from ..core.data import metrics
+from ..core.data.dataset import Dataset, Example
+from ..core.models.embeddings import Embeddings
+from ..core.models.trained import TrainedModel
+from ..core.photos.picture import Geometry
+from ..core.runtime.parallel import chunks, map_ahead
+from ..core.serving.saved_model import TRAINED_FOLDER, ServedModel
 from ..evaluate import Predictions
-from ..models.trained import TrainedModel
-from ..parallel import chunks, map_ahead
-from ..photos.picture import Geometry
-from ..served import TRAINED_FOLDER, ServedModel
 
 
 def compare(

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from ..progress import count, some
-from ..settings import GateSettings
+from ..core.runtime.progress import count, some
+from ..core.settings import GateSettings
 
 # The recall of fewer photos says more about luck than about the model.
 LEAST_CLASS_PHOTOS = 10

@@ -10,14 +10,14 @@ import jinja2
 import yaml
 from PIL import Image
 
-from .. import storage
-from ..dataset import Dataset
+from ..core.data.dataset import Dataset
+from ..core.data.decoder import decoded_record
+from ..core.data.photo_index import Photo, read_index
+from ..core.data.records import Record
+from ..core.runtime.parallel import map_ahead
+from ..core.serving.fate import Event
+from ..core.store import storage
 from ..evaluate import Predictions
-from ..parallel import map_ahead
-from ..photo_index import Photo, read_index
-from ..photos.decoder import decoded_record
-from ..publish.fate import Event
-from ..records import Record
 from .charts import Series, line_chart
 from .drift import drift
 

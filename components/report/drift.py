@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..photo_index import Photo
-from ..records import Record
+from ..core.data.photo_index import Photo
+from ..core.data.records import Record
 
 # A difference is flagged when chance is very unlikely to explain it and it is large enough to matter.
 LEAST_Z, LEAST_EFFECT = 3.5, 0.25

@@ -3,15 +3,15 @@
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from .. import formats
-from ..buckets import SPLITS, Buckets
-from ..dataset import Example
-from ..digests import digest
-from ..errors import InputError
-from ..photo_index import Photo, read_index, status_counts, write_index
-from ..progress import count, some
-from ..records import Record, RecordStore
-from ..settings import SplitSettings
+from ..core.data.buckets import SPLITS, Buckets
+from ..core.data.dataset import Example
+from ..core.data.photo_index import Photo, read_index, status_counts, write_index
+from ..core.data.records import Record, RecordStore
+from ..core.runtime.errors import InputError
+from ..core.runtime.progress import count, some
+from ..core.settings import SplitSettings
+from ..core.store import formats
+from ..core.store.digests import digest
 from .near_duplicates import CopyFinder
 from .shards import place
 

@@ -13,12 +13,12 @@ import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
 
-from .. import formats
-from ..code_versions import code_tag
-from ..digests import digest
-from ..parallel import chunks, cores, map_ahead
-from ..photos.decoder import decoded_record
-from ..records import THUMBNAIL_SIDE, Record, RecordStore, read_tables
+from ..core.data.decoder import decoded_record
+from ..core.data.records import THUMBNAIL_SIDE, Record, RecordStore, read_tables
+from ..core.runtime.parallel import chunks, cores, map_ahead
+from ..core.store import formats
+from ..core.store.code_versions import code_tag
+from ..core.store.digests import digest
 
 FREQUENCIES = 4
 NEIGHBOURS = 3

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from .. import formats, storage, tfrecord
-from ..dataset import Example
-from ..digests import digest
-from ..parallel import map_ahead
-from ..records import SUBSETS, Record, RecordStore
+from ..core.data.dataset import Example
+from ..core.data.records import SUBSETS, Record, RecordStore
+from ..core.runtime.parallel import map_ahead
+from ..core.store import formats, storage, tfrecord
+from ..core.store.digests import digest
 
 
 def place(photos: Sequence[tuple[Record, str]], store: RecordStore) -> list[Example]:

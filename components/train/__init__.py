@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import storage
-from ..cluster import Cluster
-from ..dataset import Dataset
-from ..devices import Device, choose_backend
-from ..embeddings import Embeddings
-from ..models.encoder import Encoder
-from ..models.inference import needs_no_keras
-from ..models.trained import NEVER, TUNED_BACKBONE, Head, TrainedModel, apply_head
-from ..progress import count, log
-from ..settings import AugmentSettings, ModelSettings, TrainSettings
+from ..core.data.dataset import Dataset
+from ..core.models.embeddings import Embeddings
+from ..core.models.encoder import Encoder
+from ..core.models.inference import needs_no_keras
+from ..core.models.trained import NEVER, TUNED_BACKBONE, Head, TrainedModel, apply_head
+from ..core.runtime.cluster import Cluster
+from ..core.runtime.devices import Device, choose_backend
+from ..core.runtime.progress import count, log
+from ..core.settings import AugmentSettings, ModelSettings, TrainSettings
+from ..core.store import storage
 from .calibration import fit_temperature
 from .engine import Engine
 from .job import Job

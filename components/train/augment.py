@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from ..photos.pixels import centre
-from ..settings import AugmentSettings
+from ..core.photos.pixels import centre
+from ..core.settings import AugmentSettings
 
 Tensor = Any
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from ..models.trained import log_softmax
+from ..core.models.trained import log_softmax
 
 # More photos would not move one number, and it is fitted after every epoch.
 MOST_LOGITS = 2_000_000

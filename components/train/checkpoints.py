@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import formats, storage
-from ..errors import DamagedFile
-from ..progress import log
+from ..core.runtime.errors import DamagedFile
+from ..core.runtime.progress import log
+from ..core.store import formats, storage
 
 KEPT = 2
 

@@ -6,12 +6,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from ..models.on_keras import constant
-from ..models.trained import Head
-from ..photos.picture import Picture
-from ..photos.pixels import centre
-from ..photos.standardize import standardize
-from ..settings import AugmentSettings, ModelSettings
+from ..core.models.on_keras import constant
+from ..core.models.trained import Head
+from ..core.photos.picture import Picture
+from ..core.photos.pixels import centre
+from ..core.photos.standardize import standardize
+from ..core.settings import AugmentSettings, ModelSettings
 from .augment import StepSeed, augment
 from .feed import Batch
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from ..devices import Device
-from ..parallel import map_ahead
+from ..core.runtime.devices import Device
+from ..core.runtime.parallel import map_ahead
 from .feed import Batch, Feed
 
 if TYPE_CHECKING:

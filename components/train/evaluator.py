@@ -5,10 +5,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .. import frameworks, storage
-from ..cluster import Cluster
-from ..errors import DamagedFile
-from ..progress import log
+from ..core.runtime import frameworks
+from ..core.runtime.cluster import Cluster
+from ..core.runtime.errors import DamagedFile
+from ..core.runtime.progress import log
+from ..core.store import storage
 from .checkpoints import Checkpoints, assign
 from .classifier import Classifier, summarize
 from .feed import Feed

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dataset import Example
-from ..errors import PhotomillError
-from ..photos.decoder import Decoder
+from ..core.data.dataset import Example
+from ..core.data.decoder import Decoder
+from ..core.runtime.errors import PhotomillError
 
 # The model, its activations and the staged batches need the rest.
 MEMORY_SHARE = 0.5

@@ -12,10 +12,10 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from .. import frameworks
-from ..cluster import Cluster
-from ..devices import current_device
-from ..errors import InputError
+from ..core.runtime import frameworks
+from ..core.runtime.cluster import Cluster
+from ..core.runtime.devices import current_device
+from ..core.runtime.errors import InputError
 from .checkpoints import assign
 from .engine import Staged
 from .feed import Batch, Feed

@@ -4,17 +4,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import frameworks
-from ..cluster import Cluster
-from ..dataset import Dataset, Example
-from ..devices import current_device
-from ..embeddings import Embeddings
-from ..errors import InputError
-from ..models.encoder import Encoder
-from ..models.trained import Head
-from ..models.weights import load_tensors
-from ..photos.decoder import Decoder
-from ..settings import AugmentSettings, ModelSettings, TrainSettings
+from ..core.data.dataset import Dataset, Example
+from ..core.data.decoder import Decoder
+from ..core.models.embeddings import Embeddings
+from ..core.models.encoder import Encoder
+from ..core.models.trained import Head
+from ..core.models.weights import load_tensors
+from ..core.runtime import frameworks
+from ..core.runtime.cluster import Cluster
+from ..core.runtime.devices import current_device
+from ..core.runtime.errors import InputError
+from ..core.settings import AugmentSettings, ModelSettings, TrainSettings
 from .engine import Engine
 from .feed import Feed, PhotoLoader, Rows, memory_for_photos
 from .plan import Plan, uses_probe
@@ -102,7 +102,7 @@ class Job(NamedTuple):
     def network(self, head: Head | None) -> tuple[Any, Any]:
         """The whole model, and a function that gives its backbone's tensors."""
         keras, mode, picture = frameworks.keras(), self.settings.mode, self.encoder.picture
-        from ..models.backbones import build_backbone
+        from ..core.models.backbones import build_backbone
         from .classifier import Classifier, ImageInput
 
         keras.utils.set_random_seed(self.settings.seed if mode == "scratch" else 0)

@@ -8,10 +8,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from ..errors import InputError, PhotomillError
-from ..progress import bar, log
-from ..settings import TrainSettings
-from ..user_code import load_named
+from ..core.runtime.errors import InputError, PhotomillError
+from ..core.runtime.progress import bar, log
+from ..core.runtime.user_code import load_named
+from ..core.settings import TrainSettings
 from .calibration import kept_epoch
 from .checkpoints import Checkpoint, Checkpoints, assign, values_of
 from .classifier import TOTALS, Classifier, summarize

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import frameworks
-from ..cluster import Cluster
+from ..core.runtime import frameworks
+from ..core.runtime.cluster import Cluster
 from .feed import Batch, Feed
 from .tf_engine import Steps, choose_devices, forward_flops, resolver
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import cho_solve
 
-from ..models.trained import Head
+from ..core.models.trained import Head
 from .calibration import fit_temperature, kept_epoch
 from .lbfgs import Objective, descend
 from .spread import Spread, parts

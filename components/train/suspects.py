@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
-from ..dataset import Example
-from ..models.trained import log_softmax
+from ..core.data.dataset import Example
+from ..core.models.trained import log_softmax
 from .calibration import fit_temperature
 from .spread import Spread, parts
 

@@ -4,8 +4,8 @@ import struct
 import time
 from collections.abc import Sequence
 
-from .. import storage
-from ..tfrecord import field, frame, varint
+from ..core.store import storage
+from ..core.store.tfrecord import field, frame, varint
 
 
 def write_curves(folder: str, rows: Sequence[dict[str, float]], axis: str) -> None:

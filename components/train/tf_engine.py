@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import frameworks
-from ..cluster import Cluster
-from ..devices import Device, current_device
-from ..errors import InputError
+from ..core.runtime import frameworks
+from ..core.runtime.cluster import Cluster
+from ..core.runtime.devices import Device, current_device
+from ..core.runtime.errors import InputError
 from .engine import Staged
 from .feed import Batch, Feed
 

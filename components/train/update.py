@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import formats
-from ..dataset import Dataset, Example
-from ..models.trained import NEVER, Head, TrainedModel
+from ..core.data.dataset import Dataset, Example
+from ..core.models.trained import NEVER, Head, TrainedModel
+from ..core.store import formats
 from .job import Job
 from .plan import Plan
 from .probe import sample_of, update_probe

@@ -9,9 +9,9 @@ import pendulum
 from airflow.sdk import DAG, Asset, AssetAlias, CronDataIntervalTimetable, Param, chain, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
-from ...components.errors import InputError
-from ...components.models.catalog import BACKBONES
-from ...components.sources.partitions import is_dated
+from ...components.core.models.catalog import BACKBONES
+from ...components.core.runtime.errors import InputError
+from ...components.core.sources.partitions import is_dated
 from ..config import DEMO_SOURCE, Config, load_config
 from ..demo import DEMO_DEFAULTS
 from ..runs import serving_of

@@ -3,7 +3,7 @@
 from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from ...components.errors import InputError
+from ...components.core.runtime.errors import InputError
 
 
 def day_of_run(

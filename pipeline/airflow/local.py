@@ -15,8 +15,8 @@ from pathlib import Path
 
 import yaml
 
-from ...components.errors import InputError, PhotomillError
-from ...components.progress import log
+from ...components.core.runtime.errors import InputError, PhotomillError
+from ...components.core.runtime.progress import log
 from ..config import DEMO_SOURCE, Config
 from ..demo import DAYS, FIRST_DAY
 from ..processes import child

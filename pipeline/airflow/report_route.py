@@ -10,7 +10,7 @@ from airflow.utils.session import create_session
 from fastapi import APIRouter, Depends
 from fastapi.responses import HTMLResponse
 
-from ...components import storage
+from ...components.core.store import storage
 from .run_names import belongs_to
 
 router = APIRouter()

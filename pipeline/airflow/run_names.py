@@ -2,7 +2,7 @@
 
 import re
 
-from ...components.digests import digest
+from ...components.core.store.digests import digest
 from ..runs import safe_run_id
 
 TRY_DIGITS = 6

@@ -10,8 +10,8 @@ from typing import Any
 import urllib3
 from kubernetes import client, config
 
-from ...components import cluster
-from ...components.errors import InputError, PhotomillError
+from ...components.core.runtime import cluster
+from ...components.core.runtime.errors import InputError, PhotomillError
 from .remote import Launch, Seen
 from .settings import KubernetesSettings
 

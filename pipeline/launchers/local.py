@@ -4,8 +4,8 @@ import contextlib
 import time
 from collections.abc import Mapping, Sequence
 
-from ...components import cluster
-from ...components.parallel import cores, thread_limits
+from ...components.core.runtime import cluster
+from ...components.core.runtime.parallel import cores, thread_limits
 from ..processes import child, photomill_command
 from .outcome import first_failure
 

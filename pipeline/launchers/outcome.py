@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from ...components.errors import InputError, PhotomillError
-from ...components.progress import log
+from ...components.core.runtime.errors import InputError, PhotomillError
+from ...components.core.runtime.progress import log
 
 ERROR_PREFIX = "Error: "
 Result = TypeVar("Result")

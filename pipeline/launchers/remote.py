@@ -4,10 +4,10 @@ import json
 import time
 from typing import Any, NamedTuple, Protocol
 
-from ...components import cluster
-from ...components.errors import InputError, PhotomillError
-from ...components.parallel import thread_limits
-from ...components.progress import log
+from ...components.core.runtime import cluster
+from ...components.core.runtime.errors import InputError, PhotomillError
+from ...components.core.runtime.parallel import thread_limits
+from ...components.core.runtime.progress import log
 from ..processes import cleaning_up
 from .outcome import ERROR_PREFIX, error_of, first_failure
 from .settings import Resources

@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, field_validator
 
-from ...components import storage
-from ...components.settings import Count, Settings
+from ...components.core.settings import Count, Settings
+from ...components.core.store import storage
 from ..step_names import STEP_NAMES, StepName
 
 Role = Literal["chief", "worker", "ps", "evaluator"]

@@ -10,8 +10,9 @@ from typing import Any
 
 import requests
 
-from ...components import cluster, storage
-from ...components.errors import InputError, PhotomillError
+from ...components.core.runtime import cluster
+from ...components.core.runtime.errors import InputError, PhotomillError
+from ...components.core.store import storage
 from .remote import Launch, Seen
 from .settings import YarnSettings
 

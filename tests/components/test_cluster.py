@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from photomill.components.cluster import find_place
-from photomill.components.errors import InputError
-from photomill.components.settings import TrainSettings
+from photomill.components.core.runtime.cluster import find_place
+from photomill.components.core.runtime.errors import InputError
+from photomill.components.core.settings import TrainSettings
 
 CLUSTER = {"ps": ["c:1"], "worker": ["b:1", "b:2"], "chief": ["a:1"]}
 

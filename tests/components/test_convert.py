@@ -9,11 +9,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from photomill.components import storage
-from photomill.components.beam_jobs import for_each_batch
-from photomill.components.errors import InputError, PhotomillError
-from photomill.components.records import Checked, Record, RecordStore
-from photomill.components.settings import BeamSettings
+from photomill.components.core.data.records import Checked, Record, RecordStore
+from photomill.components.core.runtime.beam_jobs import for_each_batch
+from photomill.components.core.runtime.errors import InputError, PhotomillError
+from photomill.components.core.settings import BeamSettings
+from photomill.components.core.store import storage
 from tests import chain, meeting
 from tests.pictures import scene, write_classes
 

@@ -10,10 +10,10 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
-from photomill.components import frameworks
-from photomill.components.errors import PhotomillError
+from photomill.components.core.models.trained import apply_head
+from photomill.components.core.runtime import frameworks
+from photomill.components.core.runtime.errors import PhotomillError
 from photomill.components.export import saved_model
-from photomill.components.models.trained import apply_head
 from photomill.components.predict import predict
 from tests import chain
 from tests.components.photos.test_formats import heic

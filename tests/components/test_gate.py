@@ -1,8 +1,8 @@
 import pytest
 
-from photomill.components.metrics import chance_of_losses
+from photomill.components.core.data.metrics import chance_of_losses
+from photomill.components.core.settings import GateSettings
 from photomill.components.publish.gate import judge
-from photomill.components.settings import GateSettings
 
 
 def failures(accuracy=0.9, recall=0.9, photos=50, served=None, **comparison):

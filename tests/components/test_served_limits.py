@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from photomill.components import frameworks
+from photomill.components.core.runtime import frameworks
 from photomill.components.predict import predict
 from tests import chain
 from tests.components.photos.test_formats import FRAMES, SERVABLE, chunk, quadrants

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
-from photomill.components import storage
-from photomill.components.buckets import SPLITS, Buckets
-from photomill.components.errors import InputError
+from photomill.components.core.data.buckets import SPLITS, Buckets
+from photomill.components.core.runtime.errors import InputError
+from photomill.components.core.store import storage
 from photomill.components.split import near_duplicates
 from photomill.pipeline.demo import write_demo_photos
 from tests import chain

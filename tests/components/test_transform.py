@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from photomill.components import frameworks
-from photomill.components.photos.picture import Picture
-from photomill.components.photos.pixels import on_canvas
-from photomill.components.photos.standardize import standardize
+from photomill.components.core.photos.picture import Picture
+from photomill.components.core.photos.pixels import on_canvas
+from photomill.components.core.photos.standardize import standardize
+from photomill.components.core.runtime import frameworks
 from tests import chain
 from tests.pictures import scene, write_classes
 

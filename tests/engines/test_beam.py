@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from photomill.components import formats, storage
-from photomill.components.models.trained import unpack_ids
+from photomill.components.core.models.trained import unpack_ids
+from photomill.components.core.store import formats, storage
 from tests import chain
 from tests.engines.tools import jars_of, program, server
 

@@ -14,8 +14,8 @@ import pytest
 import requests
 import yaml
 
-from photomill.components import storage
-from photomill.components.parallel import map_ahead
+from photomill.components.core.runtime.parallel import map_ahead
+from photomill.components.core.store import storage
 from tests import chain
 from tests.engines.hadoop import mini_cluster
 from tests.pipeline.test_training import SCRATCH, network

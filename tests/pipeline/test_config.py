@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from photomill.components.errors import InputError
+from photomill.components.core.runtime.errors import InputError
 from photomill.pipeline.config import Config, load_config, setting_fields
 
 ROOT = Path(__file__).parents[2]

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 
-from photomill.components import storage
+from photomill.components.core.store import storage
 from tests import chain
 from tests.pictures import scene
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from photomill.components import storage
-from photomill.components.errors import InputError
+from photomill.components.core.runtime.errors import InputError
+from photomill.components.core.serving.versions import Serving
+from photomill.components.core.store import storage
 from photomill.components.publish import roll_back
-from photomill.components.publish.versions import Serving
 from photomill.pipeline.analysis import class_order
 from photomill.pipeline.cleaning import clean
 from photomill.pipeline.config import load_config

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from photomill.components.errors import InputError
+from photomill.components.core.runtime.errors import InputError
 from tests import chain
 from tests.pictures import write_classes
 

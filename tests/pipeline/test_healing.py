@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from photomill.components import formats, storage
-from photomill.components.errors import PhotomillError
+from photomill.components.core.runtime.errors import PhotomillError
+from photomill.components.core.store import formats, storage
 from photomill.pipeline.config import load_config
 from photomill.pipeline.manage import promote
 from tests import chain

@@ -6,8 +6,8 @@ import shutil
 import pytest
 from PIL import Image
 
-from photomill.components import code_versions
-from photomill.components.errors import InputError
+from photomill.components.core.runtime.errors import InputError
+from photomill.components.core.store import code_versions
 from photomill.components.predict import predict
 from photomill.pipeline.advancing import advance
 from photomill.pipeline.beginning import new_run
@@ -177,7 +177,7 @@ def test_a_new_version_of_the_code_reruns_these_steps(root, tiny, kind, monkeypa
 
 
 def test_a_new_decoder_tries_old_rejections_again(tmp_path, monkeypatch):
-    from photomill.components.photos import picture
+    from photomill.components.core.photos import picture
 
     monkeypatch.setenv("PHOTOMILL_CORES", "1")
     source = write_classes(tmp_path / "in", 20)
@@ -190,7 +190,7 @@ def test_a_new_decoder_tries_old_rejections_again(tmp_path, monkeypatch):
 
 
 def test_new_features_never_meet_old_ones_or_an_old_head(photos, workdir, tiny, monkeypatch):
-    from photomill.components.photos import pixels
+    from photomill.components.core.photos import pixels
 
     served, files = f"{workdir}/serving/1", [str(photos / "red")]
     expected = predict(served, files)

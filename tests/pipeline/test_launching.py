@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from photomill.components.errors import InputError
+from photomill.components.core.runtime.errors import InputError
 from photomill.pipeline.config import Config, load_config
 from photomill.pipeline.launching import as_arguments
 

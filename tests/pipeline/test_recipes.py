@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from photomill.components.models.weights import fetch_weights
+from photomill.components.core.models.weights import fetch_weights
 from photomill.pipeline import runner
 from photomill.pipeline.config import load_config
 from tests import chain

@@ -13,9 +13,9 @@ from functools import partial
 
 import pytest
 
-from photomill.components import locks, storage
-from photomill.components.errors import PhotomillError
-from photomill.components.publish.versions import RECORD, Serving
+from photomill.components.core.runtime.errors import PhotomillError
+from photomill.components.core.serving.versions import RECORD, Serving
+from photomill.components.core.store import locks, storage
 from tests import chain
 from tests.pictures import write_classes
 

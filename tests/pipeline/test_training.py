@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from photomill.components import frameworks
-from photomill.components.errors import InputError
-from photomill.components.models.trained import TrainedModel
-from photomill.components.served import TRAINED_FOLDER
+from photomill.components.core.models.trained import TrainedModel
+from photomill.components.core.runtime import frameworks
+from photomill.components.core.runtime.errors import InputError
+from photomill.components.core.serving.saved_model import TRAINED_FOLDER
 from tests import chain
 from tests.pictures import write_classes
 

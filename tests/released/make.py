@@ -26,10 +26,10 @@ UNTRAINED = ["train.optimizer=sgd", "train.learning_rate=1e-9", "train.epochs=1"
 
 def write_weights():
     """Of two values per tensor, so that they compress well."""
-    from photomill.components import frameworks
+    from photomill.components.core.runtime import frameworks
 
     frameworks.keras().utils.set_random_seed(1)
-    from photomill.components.models.backbones import build_backbone
+    from photomill.components.core.models.backbones import build_backbone
 
     tensors = build_backbone("small_cnn", 32, None).current_tensors()
     save_file({name: np.sign(value) * np.abs(value).mean() for name, value in tensors.items()}, "model.safetensors")

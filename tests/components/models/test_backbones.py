@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from photomill.components import frameworks
-from photomill.components.errors import InputError
-from photomill.components.models.catalog import BACKBONES
-from photomill.components.photos.picture import Geometry
-from photomill.components.photos.pixels import centre, on_canvas
-from photomill.components.photos.standardize import standardize
+from photomill.components.core.models.catalog import BACKBONES
+from photomill.components.core.photos.picture import Geometry
+from photomill.components.core.photos.pixels import centre, on_canvas
+from photomill.components.core.photos.standardize import standardize
+from photomill.components.core.runtime import frameworks
+from photomill.components.core.runtime.errors import InputError
 from tests.encoders import encoder_of, features_of
 from tests.pictures import scene
 
@@ -32,8 +32,8 @@ def test_features_match_the_publishers_code(name):
     [("dinov2_small", 56, False), ("mobilenet_v2", 64, True), ("efficientnet_b0", 75, False), ("resnet_18", 50, False)],
 )
 def test_keras_openvino_and_the_exported_graph_agree(name, size, per_image):
+    from photomill.components.core.models.inference import _on_keras, forward_of
     from photomill.components.export.saved_model import _backbone
-    from photomill.components.models.inference import _on_keras, forward_of
 
     statistics = {"mean": None, "std": None} if per_image else {}
     changes = {"geometry": Geometry(size=size, canvas=size + 4, resize="stretch"), **statistics}
@@ -54,7 +54,7 @@ def test_keras_openvino_and_the_exported_graph_agree(name, size, per_image):
 
 
 def test_openvino_is_loaded_without_its_telemetry():
-    script = "import sys, photomill.components.models.on_openvino; print(*sys.modules)"
+    script = "import sys, photomill.components.core.models.on_openvino; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "openvino" in modules
     assert not [name for name in modules if "telemetry" in name or name.startswith(("tensorflow", "keras"))]
@@ -62,7 +62,7 @@ def test_openvino_is_loaded_without_its_telemetry():
 
 def test_efficientnet_b1_has_the_published_size():
     frameworks.keras()
-    from photomill.components.models.backbones import build_backbone
+    from photomill.components.core.models.backbones import build_backbone
 
     model = build_backbone("efficientnet_b1", 32, None).model
     # timm's 7,794,184 parameters, less its ImageNet classifier.

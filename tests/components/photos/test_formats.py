@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from photomill.components import frameworks
 from photomill.components.convert.inspect import inspect
-from photomill.components.photos.decode import BadPhoto, decode, orientation
-from photomill.components.photos.picture import Geometry
-from photomill.components.photos.pixels import centre, on_canvas
+from photomill.components.core.photos.decode import BadPhoto, decode, orientation
+from photomill.components.core.photos.picture import Geometry
+from photomill.components.core.photos.pixels import centre, on_canvas
+from photomill.components.core.runtime import frameworks
 from tests.pictures import encode, scene, scene_image
 
 GEOMETRY = Geometry(size=32, canvas=32, resize="stretch")
@@ -36,7 +36,7 @@ def corners(pixels):
 @functools.cache
 def _graph(geometry):
     tf = frameworks.tensorflow()
-    from photomill.components.photos.graph import to_pixels
+    from photomill.components.core.photos.graph import to_pixels
 
     return tf.function(lambda files: to_pixels(files, geometry), [tf.TensorSpec([None], tf.string)], autograph=False)
 

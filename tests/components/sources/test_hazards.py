@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from photomill.components.errors import InputError
+from photomill.components.core.runtime.errors import InputError
 from tests import chain
 from tests.pictures import encode, scene, scene_image, write_classes
 

@@ -7,11 +7,12 @@ from datetime import date
 import numpy as np
 import pytest
 
-from photomill.components import frameworks, storage
-from photomill.components.errors import InputError
-from photomill.components.photos.decode import decode
-from photomill.components.settings import SourceSettings
-from photomill.components.sources import list_source
+from photomill.components.core.photos.decode import decode
+from photomill.components.core.runtime import frameworks
+from photomill.components.core.runtime.errors import InputError
+from photomill.components.core.settings import SourceSettings
+from photomill.components.core.sources import list_source
+from photomill.components.core.store import storage
 from tests.pictures import scene, scene_image
 
 
@@ -165,7 +166,7 @@ def test_a_member_name_never_becomes_a_path(listed, tmp_path):
 
 
 def test_an_oversized_member_is_refused_unread(listed, tmp_path, monkeypatch):
-    monkeypatch.setattr("photomill.components.photos.picture.MAX_BYTES", 10)
+    monkeypatch.setattr("photomill.components.core.photos.picture.MAX_BYTES", 10)
     (tmp_path / "big").write_bytes(bytes(11))
     with tarfile.open(tmp_path / "a.tar", "w") as archive:
         archive.add(tmp_path / "big", "a/big.jpg")

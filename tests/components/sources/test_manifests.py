@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from photomill.components.errors import InputError
-from photomill.components.sources.manifests import parse_manifest
+from photomill.components.core.runtime.errors import InputError
+from photomill.components.core.sources.manifests import parse_manifest
 
 PLAIN = [("a/1.jpg", "rose", ""), ("b/2 x.jpg", "tulip", "")]
 WITH_SPLITS = [("a/1.jpg", "rose", "train"), ("b/2 x.jpg", "tulip", "eval")]

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from photomill.components.dataset import Example
-from photomill.components.models.trained import apply_head, log_softmax
+from photomill.components.core.data.dataset import Example
+from photomill.components.core.models.trained import apply_head, log_softmax
 from photomill.components.train.calibration import fit_temperature
 from photomill.components.train.probe import Labelled, fit_probe, sample_of, update_probe
 from photomill.components.train.spread import Spread

@@ -3,13 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from photomill.components import frameworks
-from photomill.components.dataset import Dataset
-from photomill.components.photos.decoder import Decoder
-from photomill.components.photos.picture import Geometry
-from photomill.components.photos.pixels import on_canvas
-from photomill.components.records import RecordStore
-from photomill.components.settings import AugmentSettings
+from photomill.components.core.data.dataset import Dataset
+from photomill.components.core.data.decoder import Decoder
+from photomill.components.core.data.records import RecordStore
+from photomill.components.core.photos.picture import Geometry
+from photomill.components.core.photos.pixels import on_canvas
+from photomill.components.core.runtime import frameworks
+from photomill.components.core.settings import AugmentSettings
 from photomill.components.train.feed import Feed, PhotoLoader, Rows
 
 

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from photomill.components.errors import InputError
+from photomill.components.core.runtime.errors import InputError
 from photomill.pipeline.airflow.dates import day_of_run
 
 

@@ -1,0 +1,60 @@
+"""Decodes batches of records onto their canvas, on all cores.
+
+Threads top out near 2,500 photos/s because Pillow holds the GIL for part of its work. That feeds a CPU but not an
+accelerator, so there the work goes to processes.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from ..photos.decode import BadPhoto, decode
+from ..photos.picture import Geometry
+from ..photos.pixels import fitted
+from ..runtime.errors import DamagedFile, PhotomillError
+from ..runtime.parallel import REQUESTS, cores, map_ahead
+from ..runtime.process_pool import ProcessPool
+from ..store import storage, tfrecord
+from .dataset import Example
+from .records import Record, RecordStore
+
+CHUNK = 16
+
+
+class Decoder:
+    def __init__(self, store: RecordStore, geometry: Geometry, in_processes: bool) -> None:
+        self.store, self.geometry, self.in_processes = store, geometry, in_processes
+        self.shape = (geometry.canvas, geometry.canvas, 3)
+        self._threads = ThreadPoolExecutor(
+            cores() if in_processes or storage.is_local(store.location) else REQUESTS // 4
+        )
+        self._processes = ProcessPool(cores(), __name__) if in_processes else None
+
+    def __call__(self, examples: Sequence[Example]) -> np.ndarray:
+        photos = np.empty((len(examples), *self.shape), np.uint8)
+
+        def fill(part: slice) -> None:
+            if self._processes:
+                self._processes.call(_decoded, self.store, self.geometry, examples[part], into=photos[part].data)
+            else:
+                photos[part] = _decoded(self.store, self.geometry, examples[part])
+
+        list(self._threads.map(fill, (slice(first, first + CHUNK) for first in range(0, len(examples), CHUNK))))
+        return photos
+
+
+def _decoded(store: RecordStore, geometry: Geometry, examples: Sequence[Example]) -> np.ndarray:
+    read = map if storage.is_local(store.location) else map_ahead
+    decoded = read(lambda example: decoded_record(store, example, geometry.decoded_side), examples)
+    return np.stack([fitted(pixels, geometry) for pixels in decoded])
+
+
+def decoded_record(store: RecordStore, record: Record | Example, least_side: int) -> np.ndarray:
+    try:
+        return decode(store.image(record.shard, record.offset, record.length), least_side).pixels
+    except BadPhoto as error:
+        shard = store.shard(record.shard)
+        if tfrecord.is_whole(storage.read(shard)):
+            raise PhotomillError(f"The photo {record.id} in {shard} cannot be decoded: {error}.") from error
+        raise DamagedFile(shard, "a record has changed") from error

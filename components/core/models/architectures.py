@@ -1,0 +1,28 @@
+"""The built-in backbones by name: standardised images in, one feature vector per image out."""
+
+from collections.abc import Callable
+from functools import partial
+
+from ..runtime.errors import InputError
+from . import convnets
+from .dinov2 import dinov2_small
+from .layers import Layers, Tensor, WrongWeights
+
+CONVNETS: dict[str, Callable[[Layers, Tensor], Tensor]] = {
+    "mobilenet_v2": convnets.mobilenet_v2,
+    "efficientnet_b0": partial(convnets.efficientnet, width=1.0, depth=1.0),
+    "efficientnet_b1": partial(convnets.efficientnet, width=1.0, depth=1.1),
+    "efficientnet_b2": partial(convnets.efficientnet, width=1.1, depth=1.2),
+    "efficientnet_b3": partial(convnets.efficientnet, width=1.2, depth=1.4),
+    "efficientnet_b4": partial(convnets.efficientnet, width=1.4, depth=1.8),
+    "resnet_18": partial(convnets.resnet, stages=(2, 2, 2, 2), bottleneck=False),
+    "resnet_50": partial(convnets.resnet, stages=(3, 4, 6, 3), bottleneck=True),
+    "small_cnn": convnets.small_cnn,
+}
+
+
+def apply_architecture(name: str, layers: Layers, images: Tensor, size: int) -> Tensor:
+    try:
+        return CONVNETS[name](layers, images) if name in CONVNETS else dinov2_small(layers, images, size)
+    except WrongWeights as error:
+        raise InputError(f"model.weights does not fit {name}: {error}") from None

@@ -1,0 +1,72 @@
+"""A trained model as it is stored: small files that any backend, or NumPy alone, can use."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..store import formats, storage
+from .encoder import Encoder
+
+TUNED_BACKBONE = "backbone.safetensors"
+FILES = ("model.json", "head.npz", "seen.npz")
+# The logit of a class that keeps its id but has no photos any more.
+NEVER = -1e4
+# Kernel and bias of each dense layer.
+Head = list[tuple[np.ndarray, np.ndarray]]
+
+
+def apply_head(head: Head, features: Any, ops: Any = np) -> Any:
+    for kernel, bias in head[:-1]:
+        features = ops.maximum(features @ kernel + bias, 0)
+    return features @ head[-1][0] + head[-1][1]
+
+
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    shifted = logits - logits.max(1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
+
+
+class TrainedModel(NamedTuple):
+    encoder: Encoder
+    classes: list[str]
+    head: Head
+    """Gives calibrated logits, one per class."""
+    seen: set[str]
+    """Ids of the photos that fitted or chose it. It must never be scored on these."""
+
+    @property
+    def live_classes(self) -> set[str]:
+        return {name for name, bias in zip(self.classes, self.head[-1][1], strict=True) if bias > NEVER}
+
+    def log_probabilities(self, features: np.ndarray) -> np.ndarray:
+        return log_softmax(apply_head(self.head, features))
+
+    def save(self, folder: str) -> None:
+        is_tuned = self.encoder.weights == f"{folder}/{TUNED_BACKBONE}"
+        encoder = self.encoder.model_dump() | ({"weights": TUNED_BACKBONE} if is_tuned else {})
+        layers = {
+            f"{part}{number}": layer[at]
+            for number, layer in enumerate(self.head)
+            for at, part in enumerate(("kernel", "bias"))
+        }
+        formats.write_arrays(f"{folder}/head.npz", layers)
+        formats.write_arrays(f"{folder}/seen.npz", {"ids": pack_ids(sorted(self.seen))})
+        formats.write_document(f"{folder}/model.json", {"classes": self.classes, "encoder": encoder})
+
+    @classmethod
+    def load(cls, folder: str) -> "TrainedModel":
+        fields = formats.read_document(f"{folder}/model.json")
+        encoder = Encoder.model_validate(fields["encoder"])
+        if encoder.weights == TUNED_BACKBONE:
+            encoder = encoder.model_copy(update={"weights": storage.absolute(TUNED_BACKBONE, folder)})
+        layers = formats.read_arrays(f"{folder}/head.npz")
+        head = [(layers[f"kernel{number}"], layers[f"bias{number}"]) for number in range(len(layers) // 2)]
+        return cls(encoder, fields["classes"], head, set(unpack_ids(formats.read_arrays(f"{folder}/seen.npz")["ids"])))
+
+
+def pack_ids(ids: list[str]) -> np.ndarray:
+    return np.frombuffer(bytes.fromhex("".join(ids)), np.uint8).reshape(-1, 32)
+
+
+def unpack_ids(packed: np.ndarray) -> list[str]:
+    return [row.tobytes().hex() for row in packed]

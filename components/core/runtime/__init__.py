@@ -1,0 +1,1 @@
+"""Frameworks, devices, processes, Beam, progress and errors."""

@@ -1,0 +1,1 @@
+"""Exported models: their versions, and labelling photos with one."""

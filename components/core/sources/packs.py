@@ -1,0 +1,92 @@
+"""Unpacks a file that holds many photos, once, so that any worker can read any photo in it.
+
+Members go into a few large packs and not into files of their own: that is far quicker on an object store, and
+a member's name never becomes a path.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from ..runtime.progress import log
+from ..store import formats, inventory, storage
+from ..store.digests import result_key
+from ..store.locks import confirm_locks, lock
+from .entry import Entry, claims_to_be_photo
+
+PACK_BYTES = 64 * 2**20
+INDEX = "members.parquet"
+
+
+class Member(NamedTuple):
+    path: str
+    data: bytes
+    label: str = ""
+    problem: str = ""
+
+
+class _Packed(NamedTuple):
+    path: str
+    label: str
+    problem: str
+    pack: str
+    offset: int
+    size: int
+
+
+def unpacked(
+    file: storage.File, members: Callable[[], Iterable[Member]], packs_dir: str, options: object = None
+) -> list[tuple[str, Entry]]:
+    """Each member's path inside `file`, with its entry."""
+    # The decoder says which members are photos.
+    key = result_key(("unpack", "decode"), file, options)
+    folder = f"{packs_dir}/{key}"
+    if (rows := _whole_rows(folder)) is None:
+        with lock(f"{packs_dir}/locks/{key}"):
+            if (rows := _whole_rows(folder)) is None:
+                log.info(f"  unpacking {file.location}")
+                storage.remove(f"{folder}/{INDEX}")
+                rows = _pack(members(), folder)
+                confirm_locks()
+                formats.write_table(f"{folder}/{INDEX}", _Packed, rows)
+    return [
+        (
+            row.path,
+            Entry(
+                source=f"{file.location}!{row.path}",
+                label=row.label,
+                size=row.size,
+                pack=f"{folder}/{row.pack}",
+                offset=row.offset,
+                status=_status(row),
+                reason=row.problem,
+            ),
+        )
+        for row in rows
+    ]
+
+
+def _status(row: _Packed) -> str:
+    if not row.problem:
+        return ""
+    return "rejected" if claims_to_be_photo(row.path) else "skipped"
+
+
+def _whole_rows(folder: str) -> list[_Packed] | None:
+    """None unless the index is there, and all that it points to."""
+    sizes = {name: file.size for name, file in inventory.files_in(folder).items()}
+    if INDEX not in sizes:
+        return None
+    rows = formats.read_table(f"{folder}/{INDEX}", _Packed)
+    return rows if all(row.offset + row.size <= sizes.get(row.pack, -1) for row in rows) else None
+
+
+def _pack(members: Iterable[Member], folder: str) -> list[_Packed]:
+    rows, pack, number = [], bytearray(), 0
+    for member in members:
+        if len(pack) > PACK_BYTES:
+            storage.write(f"{folder}/{number}.pack", bytes(pack))
+            pack, number = bytearray(), number + 1
+        rows.append(_Packed(member.path, member.label, member.problem, f"{number}.pack", len(pack), len(member.data)))
+        pack += member.data
+    storage.write(f"{folder}/{number}.pack", bytes(pack))
+    return rows

@@ -1,0 +1,1 @@
+"""Files on any store: their formats, checksums, keys and locks."""
