@@ -19,7 +19,7 @@ from photo_sets import CAMERA, groups, originals, photo_set
 
 from photomill.components.core.photos.picture import LEAST_DECODED_SIDE, reduction
 from photomill.components.core.store.digests import digest
-from photomill.pipeline.processes import child
+from photomill.pipeline.launchers.processes import child
 
 HERE = Path(__file__).resolve().parent
 SCRATCH, PEERS = HERE.parent / "build/bench", HERE / "peers"

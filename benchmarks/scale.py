@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 from photo_sets import dated_set
 
-from photomill.pipeline.processes import photomill_command
+from photomill.pipeline.launchers.processes import photomill_command
 
 SCRATCH = Path("build/bench").resolve()
 SIZES, CLASSES = (10_000, 100_000), 1_000

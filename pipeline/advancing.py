@@ -13,10 +13,11 @@ from ..components.core.runtime.progress import log
 from ..components.core.store import storage
 from ..components.core.store.code_versions import code_tag
 from ..components.core.store.locks import confirm_locks, lock
-from . import caches, outputs, publishing
-from .recorded_settings import outdated_settings
-from .runs import Run
+from .runs import caches, outputs
+from .runs.recorded_settings import outdated_settings
+from .runs.run import Run
 from .steps import STEPS
+from .wiring import publishing
 
 
 class Diverged(Exception):

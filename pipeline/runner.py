@@ -13,13 +13,15 @@ from ..components.core.runtime.errors import DamagedFile, InputError, PhotomillE
 from ..components.core.runtime.progress import log
 from ..components.core.store.digests import digest
 from ..components.core.store.locks import lock
-from . import beginning, caches, converting, ranks, training
 from .advancing import Diverged, advance
 from .config import Config
-from .outputs import whole_manifest
-from .results import conclude
-from .runs import Run, RunRecord, load_record, safe_run_id
+from .launchers import ranks
+from .runs import beginning, caches
+from .runs.outputs import whole_manifest
+from .runs.results import conclude
+from .runs.run import Run, RunRecord, load_record, safe_run_id
 from .step_names import STEP_NAMES
+from .wiring import converting, training
 
 # Damage that only shows when a file is read sends a run back to its first step, at most so many times.
 MOST_REPAIRS = 20
@@ -36,7 +38,7 @@ def run(
     if until not in STEP_NAMES:
         raise InputError(f"There is no step {until!r}. The steps are {', '.join(STEP_NAMES)}.")
     if config.launch.remote_steps:
-        from .launching import run_on_engine
+        from .launchers.engines import run_on_engine
 
         return run_on_engine(config, day, until, run_id, resume, run)
     run_id = safe_run_id(run_id) if run_id else None

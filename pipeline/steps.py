@@ -10,8 +10,9 @@ from ..components.core.data.buckets import SPLITS
 from ..components.core.data.dataset import Dataset
 from ..components.core.runtime.progress import count
 from ..components.core.store.digests import result_key
-from . import analysis, converting, lineage, training
-from .runs import Run
+from .runs import analysis, lineage
+from .runs.run import Run
+from .wiring import converting, training
 
 
 class Step(NamedTuple):
@@ -36,7 +37,7 @@ def _check_shards(run: Run, output: str) -> None:
 
 def _transform(run: Run, output: str) -> Any:
     from ..components.transform import picture_of, transform
-    from .early_embedding import embedding_early
+    from .wiring.early_embedding import embedding_early
 
     classes, geometry, standardization = analysis.arguments(run)
     picture = None if standardization == "dataset" else picture_of(geometry, standardization)

@@ -14,7 +14,7 @@ from ...components.core.runtime.errors import InputError
 from ...components.core.sources.partitions import is_dated
 from ..config import DEMO_SOURCE, Config, load_config
 from ..demo import DEMO_DEFAULTS
-from ..runs import serving_of
+from ..runs.run import serving_of
 from ..step_names import PURPOSES, STEP_NAMES
 from .dates import day_of_run
 from .run_names import name_of_try

@@ -19,7 +19,7 @@ from ...components.core.runtime.errors import InputError, PhotomillError
 from ...components.core.runtime.progress import log
 from ..config import DEMO_SOURCE, Config
 from ..demo import DAYS, FIRST_DAY
-from ..processes import child
+from ..launchers.processes import child
 
 DAG_FILE = """from pathlib import Path
 
@@ -30,7 +30,8 @@ build_dags(Path(__file__).parent)
 # Airflow's own command, made to end with us.
 AIRFLOW = [
     *(sys.executable, "-P", "-c"),
-    "from photomill.pipeline.processes import follow_parent; follow_parent();from airflow.__main__ import main; main()",
+    "from photomill.pipeline.launchers.processes import follow_parent; follow_parent();"
+    "from airflow.__main__ import main; main()",
 ]
 # `airflow standalone` would add a triggerer, which the DAG does not use, and log servers open to the network.
 SERVICES = (["api-server"], ["scheduler", "--skip-serve-logs"], ["dag-processor"])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..launchers.outcome import ERROR_PREFIX, error_of
-from ..processes import CLEAN_UP_SECONDS, child, photomill_command
+from ..launchers.processes import CLEAN_UP_SECONDS, child, photomill_command
 
 
 def run_step(arguments: Sequence[str]) -> dict[str, Any]:

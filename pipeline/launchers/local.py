@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from ...components.core.runtime import cluster
 from ...components.core.runtime.parallel import cores, thread_limits
-from ..processes import child, photomill_command
 from .outcome import first_failure
+from .processes import child, photomill_command
 
 
 def run_group(arguments: Sequence[str], members: int, trainers: int, environment: Mapping[str, str]) -> int:

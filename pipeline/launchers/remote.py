@@ -8,8 +8,8 @@ from ...components.core.runtime import cluster
 from ...components.core.runtime.errors import InputError, PhotomillError
 from ...components.core.runtime.parallel import thread_limits
 from ...components.core.runtime.progress import log
-from ..processes import cleaning_up
 from .outcome import ERROR_PREFIX, error_of, first_failure
+from .processes import cleaning_up
 from .settings import Resources
 
 RESULT_PREFIX = '{"run": '

@@ -42,7 +42,8 @@ def test_a_bad_tf_config_is_named(monkeypatch):
 
 MEMBER = """
 import sys, time
-from photomill.components import cluster, settings
+from photomill.components.core import settings
+from photomill.components.core.runtime import cluster
 cluster.SILENCE_SECONDS = 3
 with cluster.join(cluster.find_place(settings.TrainSettings()), sys.argv[1]) as group:
     time.sleep(2)

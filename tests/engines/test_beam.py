@@ -17,7 +17,7 @@ from tests.engines.tools import jars_of, program, server
 # Each worker logs which batches it took, and runs each one twice, as a runner may.
 PRELOAD = """
 import os
-from photomill.components import beam_jobs
+from photomill.components.core.runtime import beam_jobs
 def twice(span, work, plan, once=beam_jobs._run_batch):
     print("batch of", "embeddings" if "/embeddings/" in plan else "photos", "in", os.getpid(), flush=True)
     once(span, work, plan)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from photomill.pipeline.processes import CLEAN_UP_SECONDS, child
+from photomill.pipeline.launchers.processes import CLEAN_UP_SECONDS, child
 from tests import chain
 from tests.engines.kubernetes import control_plane, kubectl
 from tests.engines.kubernetes.node import MISSING_IMAGE, Node

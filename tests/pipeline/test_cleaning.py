@@ -2,9 +2,9 @@ import json
 import os
 from datetime import UTC, datetime, timedelta
 
-from photomill.pipeline.cleaning import clean
 from photomill.pipeline.config import load_config
-from photomill.pipeline.manage import promote
+from photomill.pipeline.runs.cleaning import clean
+from photomill.pipeline.runs.queries import promote
 from tests import chain
 from tests.pictures import write_classes
 

@@ -13,11 +13,11 @@ from photomill.components.core.runtime.errors import InputError
 from photomill.components.core.serving.versions import Serving
 from photomill.components.core.store import storage
 from photomill.components.publish import roll_back
-from photomill.pipeline.analysis import class_order
-from photomill.pipeline.cleaning import clean
 from photomill.pipeline.config import load_config
-from photomill.pipeline.manage import promote
-from photomill.pipeline.runs import all_records
+from photomill.pipeline.runs.analysis import class_order
+from photomill.pipeline.runs.cleaning import clean
+from photomill.pipeline.runs.queries import promote
+from photomill.pipeline.runs.run import all_records
 from tests import chain
 from tests.pictures import scene, write_classes
 

@@ -11,7 +11,7 @@ import pytest
 from photomill.components.core.runtime.errors import PhotomillError
 from photomill.components.core.store import formats, storage
 from photomill.pipeline.config import load_config
-from photomill.pipeline.manage import promote
+from photomill.pipeline.runs.queries import promote
 from tests import chain
 from tests.pictures import scene, write_classes
 

@@ -10,8 +10,8 @@ from photomill.components.core.runtime.errors import InputError
 from photomill.components.core.store import code_versions
 from photomill.components.predict import predict
 from photomill.pipeline.advancing import advance
-from photomill.pipeline.beginning import new_run
 from photomill.pipeline.config import load_config, setting_fields
+from photomill.pipeline.runs.beginning import new_run
 from photomill.pipeline.steps import STEPS
 from tests import chain
 from tests.components.sources.test_listing import write_tfrecord

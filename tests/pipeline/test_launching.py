@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from photomill.components.core.runtime.errors import InputError
 from photomill.pipeline.config import Config, load_config
-from photomill.pipeline.launching import as_arguments
+from photomill.pipeline.launchers.engines import as_arguments
 
 KUBERNETES = ["launch.engine=kubernetes", "launch.resources={default: {image: a}}"]
 YARN = ["launch.engine=yarn", "launch.yarn.address=http://master:8088"]

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 
 from photomill.components.core.models.trained import TrainedModel
-from photomill.pipeline.runs import Run, all_records, load_record
+from photomill.pipeline.runs.run import Run, all_records, load_record
 from tests import chain
 from tests.pictures import scene, write_classes
 

@@ -18,7 +18,7 @@ from tests.pipeline.test_training import SCRATCH, network
 
 WITH_HOOKS = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
 TWO_TENSORFLOW_DEVICES = """
-from photomill.components import frameworks
+from photomill.components.core.runtime import frameworks
 from photomill.pipeline.cli import main
 config = frameworks.tensorflow().config
 (cpu,) = config.list_physical_devices("CPU")

@@ -1,7 +1,7 @@
-"""Writes `format-1.tar.xz`: what release 0.2.0 stores. Run it from a clone, with that release first on the path:
+"""Writes `format-1.tar.xz`: what release 0.2.0 stores. It runs on that release's modules and test helpers:
 
 mkdir -p old/photomill && git archive 1ae8529 components pipeline | tar -x -C old/photomill
-PYTHONPATH=old:. python tests/released/make.py
+git archive 1ae8529 tests | tar -x -C old && PYTHONPATH=old python tests/released/make.py
 """
 
 import contextlib
@@ -26,10 +26,10 @@ UNTRAINED = ["train.optimizer=sgd", "train.learning_rate=1e-9", "train.epochs=1"
 
 def write_weights():
     """Of two values per tensor, so that they compress well."""
-    from photomill.components.core.runtime import frameworks
+    from photomill.components import frameworks
 
     frameworks.keras().utils.set_random_seed(1)
-    from photomill.components.core.models.backbones import build_backbone
+    from photomill.components.models.backbones import build_backbone
 
     tensors = build_backbone("small_cnn", 32, None).current_tensors()
     save_file({name: np.sign(value) * np.abs(value).mean() for name, value in tensors.items()}, "model.safetensors")

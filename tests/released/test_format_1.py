@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from photomill.components.predict import predict
-from photomill.pipeline.cleaning import clean
 from photomill.pipeline.config import load_config
-from photomill.pipeline.manage import list_runs, list_versions, promote
-from photomill.pipeline.runs import Run, all_records
+from photomill.pipeline.runs.cleaning import clean
+from photomill.pipeline.runs.queries import list_runs, list_versions, promote
+from photomill.pipeline.runs.run import Run, all_records
 from photomill.pipeline.steps import STEPS
 from tests import chain
 from tests.pictures import scene, write_classes

@@ -6,19 +6,19 @@ from contextlib import nullcontext
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from ..components.core.data.buckets import SPLITS
-from ..components.core.data.photo_index import read_index
-from ..components.core.data.records import SUBSETS, Record, RecordStore, read_tables, tables_in
-from ..components.core.models.embeddings import segment_names
-from ..components.core.models.trained import unpack_ids
-from ..components.core.runtime.progress import log
-from ..components.core.store import formats, storage
-from ..components.core.store.locks import confirm_locks, lock
+from ...components.core.data.buckets import SPLITS
+from ...components.core.data.photo_index import read_index
+from ...components.core.data.records import SUBSETS, Record, RecordStore, read_tables, tables_in
+from ...components.core.models.embeddings import segment_names
+from ...components.core.models.trained import unpack_ids
+from ...components.core.runtime.progress import log
+from ...components.core.store import formats, storage
+from ...components.core.store.locks import confirm_locks, lock
+from ..config import Config
+from ..steps import STEPS
 from . import caches
-from .config import Config
 from .outputs import MANIFEST, whole_manifest
-from .runs import Run, RunRecord, all_records, run_folder, serving_of
-from .steps import STEPS
+from .run import Run, RunRecord, all_records, run_folder, serving_of
 
 # Between two Airflow tasks a run holds no lock, so an unfinished one is spared for this long.
 UNFINISHED_DAYS = 2

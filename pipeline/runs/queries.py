@@ -3,18 +3,18 @@
 import functools
 from typing import Any
 
-from ..components.core.runtime.errors import DamagedFile, InputError, PhotomillError
-from ..components.core.runtime.progress import log
-from ..components.core.serving.fate import fate_of
-from ..components.core.serving.versions import Serving, Version
-from ..components.core.store import storage
-from ..components.core.store.locks import lock
-from ..components.publish import force, roll_back
-from .config import Config
+from ...components.core.runtime.errors import DamagedFile, InputError, PhotomillError
+from ...components.core.runtime.progress import log
+from ...components.core.serving.fate import fate_of
+from ...components.core.serving.versions import Serving, Version
+from ...components.core.store import storage
+from ...components.core.store.locks import lock
+from ...components.publish import force, roll_back
+from ..config import Config
+from ..wiring.publishing import candidate
 from .outputs import MANIFEST, checked_manifest
-from .publishing import candidate
 from .results import refresh_report
-from .runs import Run, RunRecord, all_records, load_record, serving_of
+from .run import Run, RunRecord, all_records, load_record, serving_of
 
 
 def check_workdir(config: Config) -> None:

@@ -2,18 +2,18 @@
 
 from typing import TYPE_CHECKING
 
-from ..components.core.models.encoder import FEATURE_CODE
-from ..components.core.models.weights import weights_identity
-from ..components.core.runtime.user_code import source_digest
-from ..components.core.serving.saved_model import TRAINED_FOLDER, description
-from ..components.core.serving.versions import Version
-from ..components.core.store.digests import digest, result_key
+from ...components.core.models.encoder import FEATURE_CODE
+from ...components.core.models.weights import weights_identity
+from ...components.core.runtime.user_code import source_digest
+from ...components.core.serving.saved_model import TRAINED_FOLDER, description
+from ...components.core.serving.versions import Version
+from ...components.core.store.digests import digest, result_key
 from . import analysis
 from .outputs import whole_manifest
-from .runs import Run, readable_record
+from .run import Run, readable_record
 
 if TYPE_CHECKING:
-    from ..components.train.update import Earlier
+    from ...components.train.update import Earlier
 
 
 def recipe(run: Run) -> str:
@@ -89,7 +89,7 @@ def served_head(run: Run) -> "Earlier | None":
     # The folder may have been made again, and an old release's record may have been overwritten.
     if (trained["inputs"], trained.get("content", "")) != (served.training["key"], served.training.get("content", "")):
         return None
-    from ..components.train.update import Earlier, is_worth_updating
+    from ...components.train.update import Earlier, is_worth_updating
 
     earlier = Earlier(before.dataset, before.output("train"), trained["report"])
     return earlier if is_worth_updating(earlier, run.report("split")["splits"]["train"]) else None

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from ..components.core.runtime.errors import DamagedFile
-from ..components.core.runtime.parallel import map_ahead
-from ..components.core.store import formats, inventory, storage
-from ..components.core.store.digests import digest
-from ..components.core.store.locks import confirm_locks
+from ...components.core.runtime.errors import DamagedFile
+from ...components.core.runtime.parallel import map_ahead
+from ...components.core.store import formats, inventory, storage
+from ...components.core.store.digests import digest
+from ...components.core.store.locks import confirm_locks
 
 MANIFEST = "manifest.json"
 # The files that each step makes, other than a SavedModel's, which loading it checks.

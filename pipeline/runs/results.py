@@ -3,13 +3,13 @@
 from contextlib import suppress
 from typing import Any
 
-from ..components.core.data.buckets import SPLITS
-from ..components.core.serving.fate import Fate, fate_of
-from ..components.core.store import storage
-from ..components.core.store.digests import digest
-from .converting import check_records
+from ...components.core.data.buckets import SPLITS
+from ...components.core.serving.fate import Fate, fate_of
+from ...components.core.store import storage
+from ...components.core.store.digests import digest
+from ..wiring.converting import check_records
 from .outputs import whole_manifest
-from .runs import Run, StepEntries, all_records
+from .run import Run, StepEntries, all_records
 
 # A recorded result is replaced only when one of these changes, so that a repeat leaves it as it was.
 FACTS = ("seconds", "outcome", "version", "reasons", "index", "saved_model")
@@ -105,7 +105,7 @@ def _write_run_files(run: Run, fate: Fate) -> None:
 
 
 def _write_report(run: Run, fate: Fate, location: str) -> None:
-    from ..components.report import RunFacts, write_report
+    from ...components.report import RunFacts, write_report
 
     record = run.record
     earlier = [

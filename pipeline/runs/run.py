@@ -13,23 +13,23 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ..components.core.data.dataset import Dataset
-from ..components.core.data.records import RecordStore
-from ..components.core.runtime.days import latest_day
-from ..components.core.runtime.errors import DamagedFile
-from ..components.core.runtime.parallel import map_ahead
-from ..components.core.runtime.progress import log
-from ..components.core.serving.versions import Serving
-from ..components.core.store import formats, storage
-from ..components.core.store.code_versions import code_tag
-from ..components.core.store.digests import digest
-from .config import Config
+from ...components.core.data.dataset import Dataset
+from ...components.core.data.records import RecordStore
+from ...components.core.runtime.days import latest_day
+from ...components.core.runtime.errors import DamagedFile
+from ...components.core.runtime.parallel import map_ahead
+from ...components.core.runtime.progress import log
+from ...components.core.serving.versions import Serving
+from ...components.core.store import formats, storage
+from ...components.core.store.code_versions import code_tag
+from ...components.core.store.digests import digest
+from ..config import Config
 from .outputs import MANIFEST
 from .recorded_settings import config_of
 
 if TYPE_CHECKING:
-    from ..components.core.models.embeddings import Embeddings
-    from ..components.core.sources import Listing
+    from ...components.core.models.embeddings import Embeddings
+    from ...components.core.sources import Listing
 
 # Per step: its `key`, its `seconds`, whether an earlier run's output was `reused`, and its `content` if it has one.
 StepEntries = dict[str, dict[str, Any]]
@@ -138,7 +138,7 @@ class Run:
 
     @property
     def embeddings(self) -> "Embeddings":
-        from ..components.core.models.embeddings import Embeddings
+        from ...components.core.models.embeddings import Embeddings
 
         return Embeddings(f"{self.config.workdir}/embeddings", self.store, self.config.beam)
 

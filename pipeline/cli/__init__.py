@@ -11,12 +11,12 @@ from typing import Annotated, Any
 
 import typer
 
-from ..components.core.runtime import frameworks
-from ..components.core.runtime.errors import InputError, PhotomillError
-from ..components.core.runtime.progress import StandardError, count, log
-from .launchers.outcome import ERROR_PREFIX
-from .processes import exit_on_sigterm, follow_parent
-from .step_names import PURPOSES
+from ...components.core.runtime import frameworks
+from ...components.core.runtime.errors import InputError, PhotomillError
+from ...components.core.runtime.progress import StandardError, count, log
+from ..launchers.outcome import ERROR_PREFIX
+from ..launchers.processes import exit_on_sigterm, follow_parent
+from ..step_names import PURPOSES
 
 app = typer.Typer(
     help="Labelled photos in, a checked and servable classifier out.",
@@ -44,14 +44,15 @@ STEPS_PANEL, MANAGE_PANEL = "One step (earlier ones run first if they are missin
 
 
 def _config(file: str | None, overrides: list[str] | None, **more: Any) -> Any:
-    from .config import load_config
+    from ..config import load_config
 
     return load_config(file, overrides or (), **more)
 
 
 def _run(config: Any, day: str | None, until: str, run_id: str | None, as_json: bool, resume: bool = False) -> None:
-    from ..components.core.runtime.cluster import CONTAINED
-    from . import display, runner
+    from ...components.core.runtime.cluster import CONTAINED
+    from .. import runner
+    from . import display
 
     frameworks.is_own_process = config.beam.is_local
     try:
@@ -89,7 +90,7 @@ def demo(
     as_json: AsJson = False,
 ) -> None:
     """Run the whole chain on built-in handwritten digits."""
-    from .demo import DEMO_DEFAULTS
+    from ..demo import DEMO_DEFAULTS
 
     _run(_config(None, overrides, workdir=workdir, defaults=DEMO_DEFAULTS), day, until, None, as_json)
 
@@ -125,12 +126,13 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Label photos with an exported model."""
-    from ..components.predict import predict
-    from . import display, manage
+    from ...components.predict import predict
+    from ..runs import queries
+    from . import display
 
     if csv:
-        manage.check_output(csv)
-    rows = predict(manage.find_model(model, _config(config, None, workdir=workdir)), photos)
+        queries.check_output(csv)
+    rows = predict(queries.find_model(model, _config(config, None, workdir=workdir)), photos)
     display.predictions(rows, csv, as_json)
     if all(row.error for row in rows):
         raise InputError(f"No photo could be read. {rows[0].source}: {rows[0].error}.")
@@ -146,8 +148,8 @@ def airflow(
     home: Annotated[str, typer.Option(metavar="DIR", help="Where Airflow keeps its state.")] = "photomill-airflow",
 ) -> None:
     """Start a local Airflow with the DAG loaded, on the demo data if no source is given."""
-    from .airflow.local import serve
-    from .demo import DEMO_DEFAULTS
+    from ..airflow.local import serve
+    from ..demo import DEMO_DEFAULTS
 
     settings = _config(config, overrides, images=images, workdir=workdir)
     if not settings.images:
@@ -160,9 +162,10 @@ def runs(
     workdir: Workdir = None, config: ConfigFile = None, overrides: Overrides = None, as_json: AsJson = False
 ) -> None:
     """List the runs."""
-    from . import display, manage
+    from ..runs import queries
+    from . import display
 
-    display.table(manage.list_runs(_config(config, overrides, workdir=workdir)), as_json, "There are no runs yet.")
+    display.table(queries.list_runs(_config(config, overrides, workdir=workdir)), as_json, "There are no runs yet.")
 
 
 @app.command(rich_help_panel=MANAGE_PANEL)
@@ -170,10 +173,11 @@ def versions(
     workdir: Workdir = None, config: ConfigFile = None, overrides: Overrides = None, as_json: AsJson = False
 ) -> None:
     """List the versions, and who published each."""
-    from . import display, manage
+    from ..runs import queries
+    from . import display
 
     display.table(
-        manage.list_versions(_config(config, overrides, workdir=workdir)), as_json, "Nothing is published yet."
+        queries.list_versions(_config(config, overrides, workdir=workdir)), as_json, "Nothing is published yet."
     )
 
 
@@ -186,9 +190,9 @@ def rollback(
     overrides: Overrides = None,
 ) -> None:
     """Serve an earlier version again."""
-    from . import manage
+    from ..runs import queries
 
-    restored = manage.rollback(_config(config, overrides, workdir=workdir), version, reason)
+    restored = queries.rollback(_config(config, overrides, workdir=workdir), version, reason)
     print(f"The model of run {restored.run} is served again, as version {restored.number}.")
 
 
@@ -201,9 +205,9 @@ def promote(
     overrides: Overrides = None,
 ) -> None:
     """Serve a run's model although the gate held it back."""
-    from . import manage
+    from ..runs import queries
 
-    forced = manage.promote(_config(config, overrides, workdir=workdir), run_id, reason)
+    forced = queries.promote(_config(config, overrides, workdir=workdir), run_id, reason)
     print(f"The model of run {forced.run} is served, as version {forced.number}.")
 
 
@@ -217,10 +221,10 @@ def clean(
     overrides: Overrides = None,
 ) -> None:
     """Free the storage that only old runs and versions use."""
-    from . import cleaning, manage
+    from ..runs import cleaning, queries
 
     settings = _config(config, overrides, workdir=workdir)
-    manage.check_workdir(settings)
+    queries.check_workdir(settings)
     freed = cleaning.clean(settings, keep_runs, keep_versions, dry_run)
     verb = "Would remove" if dry_run else "Removed"
     print(f"{verb} {count(freed.runs, 'run')} and {count(freed.versions, 'version')}: {freed.size / 1e6:,.1f} MB.")

@@ -4,14 +4,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ..components.core.runtime.days import now
-from ..components.core.runtime.errors import DamagedFile
-from ..components.core.serving.versions import Version
-from ..components.core.store import formats, inventory
-from ..components.core.store.digests import result_key
-from ..components.publish import Candidate, publish
-from .recorded_settings import config_of
-from .runs import Run
+from ...components.core.runtime.days import now
+from ...components.core.runtime.errors import DamagedFile
+from ...components.core.serving.versions import Version
+from ...components.core.store import formats, inventory
+from ...components.core.store.digests import result_key
+from ...components.publish import Candidate, publish
+from ..runs.recorded_settings import config_of
+from ..runs.run import Run
 
 SAVED_MODEL = "saved_model/"
 
@@ -54,7 +54,7 @@ def _comparison(run: Run, served: Version) -> dict[str, Any]:
     location = f"{run.output('evaluate')}/against/{result_key(('compare',), served.model)}.json"
     with suppress(FileNotFoundError, DamagedFile):
         return formats.read_document(location)
-    from ..components.publish.compare import compare
+    from ...components.publish.compare import compare
 
     folders = (run.serving.folder(served.number), run.output("train"), run.output("evaluate"))
     formats.write_document(location, compare(*folders, run.dataset, run.embeddings), sealed=True)

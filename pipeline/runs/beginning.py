@@ -6,19 +6,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
 
-from ..components.core.runtime.days import now
-from ..components.core.runtime.errors import DamagedFile, InputError
-from ..components.core.serving.saved_model import description
-from ..components.core.sources.partitions import is_dated
-from ..components.core.store import storage
-from ..components.core.store.code_versions import CODE_VERSIONS
-from ..components.core.store.digests import digest, result_key
-from ..components.core.store.locks import lock
-from .config import DEMO_SOURCE, Config
-from .converting import list_photos
+from ...components.core.runtime.days import now
+from ...components.core.runtime.errors import DamagedFile, InputError
+from ...components.core.serving.saved_model import description
+from ...components.core.sources.partitions import is_dated
+from ...components.core.store import storage
+from ...components.core.store.code_versions import CODE_VERSIONS
+from ...components.core.store.digests import digest, result_key
+from ...components.core.store.locks import lock
+from ..config import DEMO_SOURCE, Config
+from ..wiring.converting import list_photos
 from .lineage import why_not_from_served
 from .recorded_settings import going_on
-from .runs import Run, RunRecord, load_record, readable_record, run_folder, serving_of
+from .run import Run, RunRecord, load_record, readable_record, run_folder, serving_of
 
 
 def check_source(config: Config, day: date | None, run_id: str | None) -> None:

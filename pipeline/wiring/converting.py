@@ -5,23 +5,23 @@ from datetime import date
 from functools import partial
 from typing import Any
 
-from ..components.core.data.buckets import Buckets
-from ..components.core.data.photo_index import Photo, has_vanished_files, read_index
-from ..components.core.runtime.errors import DamagedFile, InputError
-from ..components.core.runtime.progress import count
-from ..components.core.sources import Listing, list_source
-from ..components.core.sources.entry import Entry
-from ..components.core.store import formats
-from ..components.core.store.digests import digest, result_key
-from .config import DEMO_SOURCE, Config
-from .outputs import whole_manifest
-from .runs import Run, all_records, serving_of
+from ...components.core.data.buckets import Buckets
+from ...components.core.data.photo_index import Photo, has_vanished_files, read_index
+from ...components.core.runtime.errors import DamagedFile, InputError
+from ...components.core.runtime.progress import count
+from ...components.core.sources import Listing, list_source
+from ...components.core.sources.entry import Entry
+from ...components.core.store import formats
+from ...components.core.store.digests import digest, result_key
+from ..config import DEMO_SOURCE, Config
+from ..runs.outputs import whole_manifest
+from ..runs.run import Run, all_records, serving_of
 
 
 def list_photos(config: Config, day: date | None, known_classes: list[str]) -> Listing:
     source = config.images or ""
     if source == DEMO_SOURCE:
-        from .demo import write_demo_photos
+        from ..demo import write_demo_photos
 
         source = write_demo_photos(f"{config.workdir}/demo-photos")
     ours = (config.workdir, serving_of(config).location)
@@ -42,7 +42,7 @@ def _lacks_listed_files(output: str) -> bool:
 
 
 def execute(run: Run, output: str) -> Any:
-    from ..components.convert import convert
+    from ...components.convert import convert
 
     config, entries = run.config, run.listing.entries if run.listing else _listed_again(run)
     buckets, side = Buckets.of(config.split, (entry.split for entry in entries)), config.geometry.decoded_side

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..components.core.store.digests import result_key
-from .runs import Run
+from ...components.core.store.digests import result_key
+from .run import Run
 
 
 def class_order(known: Sequence[str], present: Sequence[str]) -> list[str]:

@@ -8,15 +8,15 @@ from typing import Any
 
 import yaml
 
-from ..components.core.runtime import cluster
-from ..components.core.runtime.errors import InputError
-from ..components.core.runtime.progress import log
-from ..components.core.store.digests import digest
-from .config import Config
-from .launchers.outcome import train_with_retries
-from .launchers.remote import Engine, Launch, follow
-from .launchers.settings import LaunchSettings, Resources
-from .step_names import STEP_NAMES
+from ...components.core.runtime import cluster
+from ...components.core.runtime.errors import InputError
+from ...components.core.runtime.progress import log
+from ...components.core.store.digests import digest
+from ..config import Config
+from ..step_names import STEP_NAMES
+from .outcome import train_with_retries
+from .remote import Engine, Launch, follow
+from .settings import LaunchSettings, Resources
 
 RunHere = Callable[[Config, date | None, str, str, bool], dict[str, Any]]
 
@@ -68,10 +68,10 @@ def _launch(config: Config, step: str, launch: Launch) -> dict[str, Any]:
 def _engine(launch: Launch, settings: LaunchSettings) -> Engine:
     try:
         if settings.engine == "yarn":
-            from .launchers.yarn import YarnService
+            from .yarn import YarnService
 
             return YarnService(launch, settings.yarn)
-        from .launchers.kubernetes import KubernetesJob
+        from .kubernetes import KubernetesJob
     except ImportError as error:
         extra = "hadoop" if settings.engine == "yarn" else "kubernetes"
         raise InputError(f"{error}. Install Photomill with its `{extra}` extra.") from None

@@ -5,20 +5,20 @@ import sys
 import uuid
 from typing import Any
 
-from ..components.core.models.encoder import FEATURE_CODE, Encoder
-from ..components.core.models.weights import weights_identity
-from ..components.core.photos.picture import Picture
-from ..components.core.runtime import cluster, progress
-from ..components.core.runtime.devices import choose_backend
-from ..components.core.runtime.errors import DamagedFile, PhotomillError
-from ..components.core.runtime.progress import log
-from ..components.core.store import storage
-from ..components.core.store.code_versions import code_tag
-from . import caches, lineage
-from .config import Config
-from .launchers.local import run_group, run_here
-from .launchers.outcome import error_of, train_with_retries
-from .runs import Run
+from ...components.core.models.encoder import FEATURE_CODE, Encoder
+from ...components.core.models.weights import weights_identity
+from ...components.core.photos.picture import Picture
+from ...components.core.runtime import cluster, progress
+from ...components.core.runtime.devices import choose_backend
+from ...components.core.runtime.errors import DamagedFile, PhotomillError
+from ...components.core.runtime.progress import log
+from ...components.core.store import storage
+from ...components.core.store.code_versions import code_tag
+from ..config import Config
+from ..launchers.local import run_group, run_here
+from ..launchers.outcome import error_of, train_with_retries
+from ..runs import caches, lineage
+from ..runs.run import Run
 
 # Set for a process that was started only to train. It names the launch.
 LAUNCH = "PHOTOMILL_LAUNCH"
@@ -86,9 +86,9 @@ def published_encoder(config: Config, picture: Picture) -> Encoder:
 
 
 def _train(run: Run, output: str, group: cluster.Cluster) -> Any:
-    from ..components.core.models.trained import TrainedModel
-    from ..components.train import train
-    from ..components.train.plan import augmentation
+    from ...components.core.models.trained import TrainedModel
+    from ...components.train import train
+    from ...components.train.plan import augmentation
 
     config, analysed, seen = run.config, run.report("transform"), frozenset[str]()
     encoder = published_encoder(config, Picture.model_validate(analysed["picture"]))

@@ -7,11 +7,11 @@ import re
 import uuid
 from typing import NamedTuple
 
-from ..components.core.runtime.errors import DamagedFile
-from ..components.core.runtime.parallel import map_ahead
-from ..components.core.runtime.progress import count
-from ..components.core.store import formats, inventory, storage
-from ..components.core.store.locks import confirm_locks, lock
+from ...components.core.runtime.errors import DamagedFile
+from ...components.core.runtime.parallel import map_ahead
+from ...components.core.runtime.progress import count
+from ...components.core.store import formats, inventory, storage
+from ...components.core.store.locks import confirm_locks, lock
 from .outputs import MANIFEST
 
 SHARED = ("records", "embeddings", "unpacked")

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..components.core.runtime.errors import InputError
-from ..components.core.runtime.progress import log
-from .config import Config, flat_settings, nested_settings, setting_fields
+from ...components.core.runtime.errors import InputError
+from ...components.core.runtime.progress import log
+from ..config import Config, flat_settings, nested_settings, setting_fields
 
 # These say where and how patiently the work is done. No result depends on them.
 OPERATIONAL = ("workdir", "beam", "launch", "airflow", "train.retries", "train.checkpoint_seconds")

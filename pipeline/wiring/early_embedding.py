@@ -13,17 +13,17 @@ from pathlib import Path
 
 import numpy as np
 
-from ..components.core.data.dataset import Dataset
-from ..components.core.models.embeddings import Embeddings
-from ..components.core.models.encoder import Encoder
-from ..components.core.models.inference import needs_no_keras
-from ..components.core.photos.picture import Picture
-from ..components.core.runtime import cluster, frameworks
-from ..components.core.runtime.errors import PhotomillError
-from ..components.core.runtime.parallel import cores
-from ..components.core.runtime.process_pool import ProcessPool
-from ..components.core.store import storage
-from .runs import Run
+from ...components.core.data.dataset import Dataset
+from ...components.core.models.embeddings import Embeddings
+from ...components.core.models.encoder import Encoder
+from ...components.core.models.inference import needs_no_keras
+from ...components.core.photos.picture import Picture
+from ...components.core.runtime import cluster, frameworks
+from ...components.core.runtime.errors import PhotomillError
+from ...components.core.runtime.parallel import cores
+from ...components.core.runtime.process_pool import ProcessPool
+from ...components.core.store import storage
+from ..runs.run import Run
 from .training import published_encoder
 
 # To finish a batch. It takes longer only if another run has the turn, and training is the place to wait for that.

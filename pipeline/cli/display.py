@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ..components.core.data.photo_index import to_csv
-from ..components.core.runtime.progress import count
-from ..components.core.store import storage
+from ...components.core.data.photo_index import to_csv
+from ...components.core.runtime.progress import count
+from ...components.core.store import storage
 
 HEADLINES = {
     "published": ("Published as version {version}.", "bold green"),

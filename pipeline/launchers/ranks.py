@@ -12,10 +12,10 @@ import uuid
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..components.core.runtime import cluster
-from ..components.core.runtime.errors import PhotomillError
-from ..components.core.store import formats, storage
-from .launchers.outcome import error_of
+from ...components.core.runtime import cluster
+from ...components.core.runtime.errors import PhotomillError
+from ...components.core.store import formats, storage
+from .outcome import error_of
 
 HEARD = "heard "
 # A chief that has failed does not wait long for ranks that have yet to ask.
