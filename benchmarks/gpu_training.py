@@ -67,10 +67,10 @@ def time_photomill(backbone: str, mode: str, folder: Path, options: argparse.Nam
 
     from photomill.components.core.data.dataset import Dataset
     from photomill.components.core.data.records import RecordStore
-    from photomill.components.core.models.catalog import IMAGENET_MEAN, IMAGENET_STD
+    from photomill.components.core.models.catalog import IMAGENET_MEAN, IMAGENET_STD, ModelSettings
     from photomill.components.core.models.encoder import Encoder
     from photomill.components.core.runtime.cluster import Cluster
-    from photomill.components.core.settings import AugmentSettings, ModelSettings, TrainSettings
+    from photomill.components.core.settings import AugmentSettings, TrainSettings
     from photomill.components.train.engine import Staged
     from photomill.components.train.jax_engine import JaxEngine
     from photomill.components.train.job import Job

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self
 import yaml
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
+from ..components.core.models.catalog import BACKBONES, ModelSettings, describe
 from ..components.core.photos.picture import Geometry
 from ..components.core.runtime.errors import InputError
 from ..components.core.settings import (
@@ -19,7 +20,6 @@ from ..components.core.settings import (
     ExportSettings,
     GateSettings,
     ImageSettings,
-    ModelSettings,
     Settings,
     SourceSettings,
     SplitSettings,
@@ -72,24 +72,25 @@ class Config(Settings):
 
     @property
     def geometry(self) -> Geometry:
-        return Geometry.of(self.image, self.model)
+        return self.model.geometry(self.image)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        train, is_scratch = self.train, self.train.mode == "scratch"
+        train, name, weights, geometry = self.train, self.model.backbone, self.model.weights, self.geometry
+        is_scratch, patch = train.mode == "scratch", describe(name).patch
+        lacks_weights = name in BACKBONES and not (describe(name).repository or weights or is_scratch)
         faults = {
-            "image.canvas must be at least image.size": self.geometry.canvas < self.geometry.size,
-            "image.size must be a multiple of 14 for dinov2_small": self.model.backbone == "dinov2_small"
-            and self.geometry.size % 14,
-            "small_cnn has no pretrained weights; set train.mode=scratch": self.model.backbone == "small_cnn"
-            and not (is_scratch or self.model.weights),
-            "model.weights would not be used with train.mode=scratch": is_scratch and self.model.weights,
+            "image.canvas must be at least image.size": geometry.canvas < geometry.size,
+            f"image.size must be a multiple of {patch} for {name}": geometry.size % patch,
+            f"{name} has no pretrained weights; set train.mode=scratch": lacks_weights,
+            "model.weights would not be used with train.mode=scratch": is_scratch and weights,
             "train.from_served needs train.mode=fine_tune": train.from_served and train.mode != "fine_tune",
             "train.parameter_servers needs the TensorFlow backend": train.parameter_servers and train.backend == "jax",
             "workdir must not be the source folder itself": self.images == self.workdir,
-        } | self.launch.faults([self.workdir, *filter(None, [self.serving_dir])])
-        if fault := next((text for text, applies in faults.items() if applies), None):
-            raise ValueError(fault)
+        } | self.launch.faults(self.workdir, self.serving_dir)
+        for fault, applies in faults.items():
+            if applies:
+                raise ValueError(fault)
         return self
 
 

@@ -50,7 +50,7 @@ def run(
         beginning.check_source(config, day, run_id)
     steps = STEP_NAMES[: STEP_NAMES.index(until) + 1]
     place = cluster.find_place(config.train)
-    meeting = f"{config.workdir}/locks/ranks/{digest(place and place.job, str(day), run_id, until)}"
+    meeting = f"{config.workdir}/locks/ranks/{digest(place and place.launch, str(day), run_id, until)}"
     if place and place.rank:
         return _follow(config, ranks.run_to_train(place.rank, meeting))
     # The lock is shared with other runs, and exclusive of `photomill clean`.

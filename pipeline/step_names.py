@@ -1,9 +1,5 @@
 """The steps, in order. This imports nothing of ours, so that `--help` and the DAG can read it at no cost."""
 
-from typing import Literal, get_args
-
-StepName = Literal["convert", "split", "transform", "train", "evaluate", "export", "publish"]
-STEP_NAMES: tuple[str, ...] = get_args(StepName)
 PURPOSES = {
     "convert": "Check each new photo by decoding it, and store it in TFRecords.",
     "split": "Put each photo in train, eval or test by its hash, and set near-duplicates aside.",
@@ -13,3 +9,4 @@ PURPOSES = {
     "export": "Write the SavedModel, reload it, and check it on original files.",
     "publish": "Let the gate decide, and put a model that passes in the serving directory.",
 }
+STEP_NAMES = tuple(PURPOSES)

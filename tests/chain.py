@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from photomill.components.core.models.trained import unpack_ids
+from photomill.components.core.data.ids import unpack_ids
 from photomill.components.core.runtime import frameworks
 from photomill.components.core.store import formats, storage
 from photomill.pipeline import runner

@@ -5,8 +5,6 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from .models.catalog import BACKBONES
-
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1, strict=True)]
 Amount = Annotated[float, Field(ge=0)]
@@ -85,28 +83,6 @@ class ImageSettings(Settings):
     """Resize to this larger square, and show the model its centre (or a random part, with `augment.crop`)."""
     standardize: Literal["auto", "backbone", "dataset", "per_image", "symmetric"] = "auto"
     """`auto` is `dataset` from scratch and otherwise `backbone`. `symmetric` scales to [-1, 1]."""
-
-
-class ModelSettings(Settings):
-    backbone: str = "dinov2_small"
-    """A built-in backbone, or `module:function` for your own Keras model."""
-    weights: str | None = None
-    """A `.safetensors` file, or a folder with `model.safetensors`. Default: download from Hugging Face."""
-    hidden: tuple[Count, ...] = ()
-    """Widths of the head's hidden layers. Default: a linear head."""
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    """Dropout before the head's last layer."""
-    l1: Amount = 0.0
-    """L1 penalty on the head's kernels."""
-    l2: Amount | None = None
-    """L2 penalty on the head's kernels. Default: chosen on `eval` for a frozen linear head, otherwise 0."""
-
-    @field_validator("backbone")
-    @classmethod
-    def _is_known(cls, name: str) -> str:
-        if name not in BACKBONES and not re.match(IMPORT_PATH, name):
-            raise ValueError("unknown backbone", list(BACKBONES))
-        return name
 
 
 class AugmentSettings(Settings):

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.data import metrics
-from ..core.data.dataset import Dataset, Example
+from ..core.data.dataset import Dataset
+from ..core.data.predictions import Predictions
 from ..core.models.embeddings import Embeddings
-from ..core.models.trained import TrainedModel, pack_ids, unpack_ids
+from ..core.models.trained import TrainedModel
 from ..core.runtime.errors import InputError
-from ..core.store import formats
 
 MISTAKES_SHOWN = 20
 
@@ -26,17 +26,6 @@ class EvaluateReport(NamedTuple):
     """The most confident ones first."""
 
 
-class Predictions(NamedTuple):
-    examples: list[Example]
-    log_probabilities: np.ndarray
-
-    @classmethod
-    def load(cls, evaluated: str, dataset: Dataset) -> "Predictions":
-        arrays = formats.read_arrays(f"{evaluated}/predictions.npz")
-        examples = {example.id: example for example in dataset.examples("test")}
-        return cls([examples[identity] for identity in unpack_ids(arrays["ids"])], arrays["log_probabilities"])
-
-
 def evaluate(dataset: Dataset, trained: str, embeddings: Embeddings, output: str) -> EvaluateReport:
     model = TrainedModel.load(trained)
     # Only a model that started from the served one can have seen a photo that is now in test.
@@ -45,7 +34,7 @@ def evaluate(dataset: Dataset, trained: str, embeddings: Embeddings, output: str
         raise InputError("The served model was trained on every test photo. Set train.from_served=false.")
     scores = model.log_probabilities(embeddings.of(model.encoder, examples).features)
     ids = [example.id for example in examples]
-    formats.write_arrays(f"{output}/predictions.npz", {"ids": pack_ids(ids), "log_probabilities": scores})
+    Predictions(examples, scores).save(output)
 
     class_id = {name: at for at, name in enumerate(model.classes)}
     truth = np.array([class_id[example.label] for example in examples])

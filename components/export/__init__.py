@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.data.dataset import Dataset
 from ..core.data.photo_index import Photo, read_index
+from ..core.data.predictions import Predictions
 from ..core.models.trained import FILES, TUNED_BACKBONE, TrainedModel
 from ..core.photos.decode import is_cmyk
 from ..core.photos.picture import Geometry
@@ -16,7 +17,6 @@ from ..core.runtime.errors import PhotomillError
 from ..core.serving.saved_model import TRAINED_FOLDER, ServedModel
 from ..core.settings import ExportSettings
 from ..core.store import storage
-from ..evaluate import Predictions
 from .saved_model import write_saved_model
 
 CHECKED_PHOTOS = 12

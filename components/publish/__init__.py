@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..core.runtime.errors import InputError
-from ..core.serving.saved_model import description
+from ..core.serving.saved_model import description, opened_files
 from ..core.serving.versions import MODEL_CARD, RECORD, Serving, Version
 from ..core.settings import GateSettings
 from ..core.store import inventory, storage
@@ -105,13 +105,8 @@ def roll_back(serving: Serving, number: int | None, reason: str) -> Version:
         target = serving.version(number)
         if target.model == served.model:
             raise InputError(f"The model of version {number} is already the served one.")
-        body = storage.read(f"{serving.folder(number)}/{MODEL_CARD}").decode().partition("\n\n")[2]
-        files = target.files or _opened_files(serving.folder(number))
+        folder = serving.folder(number)
+        body = storage.read(f"{folder}/{MODEL_CARD}").decode().partition("\n\n")[2]
+        files = target.files or opened_files(inventory.files_in(folder, lambda path: path not in (RECORD, MODEL_CARD)))
         restored = target._replace(action="rollback", reason=reason or f"back to version {number}", files=files)
-        return serving.add(serving.folder(number), restored, lambda version: f"{heading(version)}\n\n{body}")
-
-
-def _opened_files(folder: str) -> inventory.Inventory:
-    """The files of a version that has no checksums, once they have been seen to load."""
-    files = inventory.files_in(folder, lambda path: path not in (RECORD, MODEL_CARD))
-    return {path: inventory.verified(file, None) for path, file in files.items()}
+        return serving.add(folder, restored, lambda version: f"{heading(version)}\n\n{body}")

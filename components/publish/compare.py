@@ -6,12 +6,12 @@ import numpy as np
 
 from ..core.data import metrics
 from ..core.data.dataset import Dataset, Example
+from ..core.data.predictions import Predictions
 from ..core.models.embeddings import Embeddings
 from ..core.models.trained import TrainedModel
 from ..core.photos.picture import Geometry
 from ..core.runtime.parallel import chunks, map_ahead
 from ..core.serving.saved_model import TRAINED_FOLDER, ServedModel
-from ..evaluate import Predictions
 
 
 def compare(

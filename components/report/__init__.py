@@ -13,11 +13,11 @@ from PIL import Image
 from ..core.data.dataset import Dataset
 from ..core.data.decoder import decoded_record
 from ..core.data.photo_index import Photo, read_index
+from ..core.data.predictions import Predictions
 from ..core.data.records import Record
 from ..core.runtime.parallel import map_ahead
 from ..core.serving.fate import Event
 from ..core.store import storage
-from ..evaluate import Predictions
 from .charts import Series, line_chart
 from .drift import drift
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..core.data.dataset import Dataset
+from ..core.models.catalog import ModelSettings
 from ..core.models.embeddings import Embeddings
 from ..core.models.encoder import Encoder
 from ..core.models.inference import needs_no_keras
@@ -17,7 +18,7 @@ from ..core.models.trained import NEVER, TUNED_BACKBONE, Head, TrainedModel, app
 from ..core.runtime.cluster import Cluster
 from ..core.runtime.devices import Device, choose_backend
 from ..core.runtime.progress import count, log
-from ..core.settings import AugmentSettings, ModelSettings, TrainSettings
+from ..core.settings import AugmentSettings, TrainSettings
 from ..core.store import storage
 from .calibration import fit_temperature
 from .engine import Engine

@@ -6,12 +6,13 @@ import keras
 import numpy as np
 from keras import ops
 
+from ..core.models.catalog import ModelSettings
 from ..core.models.on_keras import constant
 from ..core.models.trained import Head
 from ..core.photos.picture import Picture
 from ..core.photos.pixels import centre
 from ..core.photos.standardize import standardize
-from ..core.settings import AugmentSettings, ModelSettings
+from ..core.settings import AugmentSettings
 from .augment import StepSeed, augment
 from .feed import Batch
 

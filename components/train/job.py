@@ -6,6 +6,7 @@ import numpy as np
 
 from ..core.data.dataset import Dataset, Example
 from ..core.data.decoder import Decoder
+from ..core.models.catalog import ModelSettings
 from ..core.models.embeddings import Embeddings
 from ..core.models.encoder import Encoder
 from ..core.models.trained import Head
@@ -14,7 +15,7 @@ from ..core.runtime import frameworks
 from ..core.runtime.cluster import Cluster
 from ..core.runtime.devices import current_device
 from ..core.runtime.errors import InputError
-from ..core.settings import AugmentSettings, ModelSettings, TrainSettings
+from ..core.settings import AugmentSettings, TrainSettings
 from .engine import Engine
 from .feed import Feed, PhotoLoader, Rows, memory_for_photos
 from .plan import Plan, uses_probe

@@ -3,9 +3,9 @@
 import math
 from typing import Any, NamedTuple
 
-from ..core.models.catalog import describe
+from ..core.models.catalog import ModelSettings, describe
 from ..core.runtime import frameworks
-from ..core.settings import AugmentSettings, ModelSettings, TrainSettings
+from ..core.settings import AugmentSettings, TrainSettings
 
 EPOCHS = {"frozen": 100, "fine_tune": 10, "scratch": 50}
 PATIENCE = {"frozen": 10, "fine_tune": 5, "scratch": 10}

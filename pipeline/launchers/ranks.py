@@ -15,6 +15,7 @@ from typing import Any
 from ...components.core.runtime import cluster
 from ...components.core.runtime.errors import PhotomillError
 from ...components.core.store import formats, storage
+from .meeting import SILENCE_SECONDS, START_SECONDS
 from .outcome import error_of
 
 HEARD = "heard "
@@ -35,7 +36,7 @@ def leading(place: cluster.Place | None, folder: str) -> Iterator[Callable[[str]
     patience: float = FAILURE_SECONDS
     try:
         yield lambda run_id: order.update(run=run_id)
-        patience = cluster.START_SECONDS
+        patience = START_SECONDS
     except Exception as error:
         if not order:
             order.update(error=str(error), status=getattr(error, "exit_code", PhotomillError.exit_code))
@@ -65,7 +66,7 @@ def run_to_train(rank: int, folder: str) -> str | None:
     """Wait for the chief, however long it converts. None if there is nothing to train."""
     word, beat = uuid.uuid4().hex, None
     formats.write_document(f"{folder}/rank-{rank}", {"word": word})
-    deadline = time.monotonic() + cluster.START_SECONDS
+    deadline = time.monotonic() + START_SECONDS
     while time.monotonic() < deadline:
         answer = _read(f"{folder}/answer")
         if word in answer.get("words", ()):
@@ -75,7 +76,7 @@ def run_to_train(rank: int, folder: str) -> str | None:
                     raise error_of(order["status"], f"The chief has failed. {order['error']}")
                 return order["run"]
             if answer["beat"] != beat:
-                beat, deadline = answer["beat"], time.monotonic() + cluster.SILENCE_SECONDS
+                beat, deadline = answer["beat"], time.monotonic() + SILENCE_SECONDS
         time.sleep(_pause(folder))
     raise PhotomillError(f"The chief does not answer. All ranks need the same command, and must share {folder}.")
 

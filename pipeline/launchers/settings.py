@@ -1,14 +1,22 @@
 """Where steps run, and with what."""
 
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
+from ...components.core.runtime.cluster import ROLES
 from ...components.core.settings import Count, Settings
 from ...components.core.store import storage
-from ..step_names import STEP_NAMES, StepName
+from ..step_names import STEP_NAMES
 
-Role = Literal["chief", "worker", "ps", "evaluator"]
+
+def _one_of(*choices: str) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in choices:
+            raise ValueError("unknown name", choices)
+        return name
+
+    return AfterValidator(check)
 
 
 class Resources(Settings):
@@ -67,9 +75,9 @@ class YarnSettings(Settings):
 class LaunchSettings(Settings):
     engine: Literal["local", "kubernetes", "yarn"] = "local"
     """Where steps run: here, on [Kubernetes](kubernetes.md), or on [YARN](hadoop.md)."""
-    steps: tuple[StepName, ...] = ()
+    steps: tuple[Annotated[str, _one_of(*STEP_NAMES)], ...] = ()
     """The steps that go to the engine. Default: all on Kubernetes, and `train` on YARN."""
-    resources: dict[Literal["default", StepName, Role], Resources] = Field(default_factory=dict)
+    resources: dict[Annotated[str, _one_of("default", *STEP_NAMES, *ROLES)], Resources] = Field(default_factory=dict)
     """Under `default`, a step or a role: `cores` (2), `memory_gb` (8), `gpus` (0), `node_label` and `image`."""
     kubernetes: KubernetesSettings = Field(default_factory=KubernetesSettings)
     yarn: YarnSettings = Field(default_factory=YarnSettings)
@@ -80,31 +88,28 @@ class LaunchSettings(Settings):
             return ()
         return self.steps or (STEP_NAMES if self.engine == "kubernetes" else ("train",))
 
-    def resources_of(self, *names: Any) -> Resources:
+    def resources_of(self, *names: str) -> Resources:
         """What `default` says, and over that what each of `names` says."""
         given = [self.resources[name] for name in ("default", *names) if name in self.resources]
         return Resources(**{key: getattr(part, key) for part in given for key in part.model_fields_set})
 
-    def faults(self, outputs: list[str]) -> dict[str, Any]:
+    def faults(self, *outputs: str | None) -> dict[str, Any]:
         """Messages, each with whether it applies. `outputs` are the locations that steps write to."""
-        local = [location for location in outputs if storage.is_local(location)]
-        if self.engine == "yarn":
-            return {
-                "launch.engine=yarn needs launch.yarn.address": not self.yarn.address,
-                f"YARN's containers cannot reach {local and local[0]}; use an hdfs:// location": local,
-                "launch.yarn.environment must be an hdfs:// location": self.yarn.environment
-                and storage.is_local(self.yarn.environment),
-            }
+        local = [location for location in outputs if location and storage.is_local(location)]
         if self.engine == "local":
             return {}
-        lost = [location for location in local if not self.kubernetes.keeps(location)]
+        if self.engine == "yarn":
+            packed = self.yarn.environment
+            return {
+                "launch.engine=yarn needs launch.yarn.address": not self.yarn.address,
+                **{f"YARN's containers cannot reach {path}; use an hdfs:// location": True for path in local},
+                "launch.yarn.environment must be an hdfs:// location": packed and storage.is_local(packed),
+            }
+        images = [self.resources_of(step).image or self.kubernetes.container.get("image") for step in self.remote_steps]
+        remedy = "use a URL, or mount a volume there in launch.kubernetes.pod_template"
+        names_roles = any(role in self.resources for role in ROLES)
         return {
-            "launch.engine=kubernetes needs launch.resources.default.image": not self.kubernetes.container.get("image")
-            and not all(self.resources_of(step).image for step in self.remote_steps),
-            f"{lost and lost[0]} would be lost with each pod; use a URL, or mount a volume there in "
-            "launch.kubernetes.pod_template": lost,
-            "the pods of a Job are all alike; put the roles' resources under launch.resources.train": set(
-                get_args(Role)
-            )
-            & set(self.resources),
+            "launch.engine=kubernetes needs launch.resources.default.image": not all(images),
+            **{f"{path} would be lost with each pod; {remedy}": not self.kubernetes.keeps(path) for path in local},
+            "the pods of a Job are all alike; put the roles' resources under launch.resources.train": names_roles,
         }

@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from ...components.core.data.buckets import SPLITS
+from ...components.core.data.ids import unpack_ids
 from ...components.core.data.photo_index import read_index
 from ...components.core.data.records import SUBSETS, Record, RecordStore, read_tables, tables_in
 from ...components.core.models.embeddings import segment_names
-from ...components.core.models.trained import unpack_ids
 from ...components.core.runtime.progress import log
 from ...components.core.store import formats, storage
 from ...components.core.store.locks import confirm_locks, lock

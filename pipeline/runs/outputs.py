@@ -4,6 +4,7 @@ from typing import Any
 
 from ...components.core.runtime.errors import DamagedFile
 from ...components.core.runtime.parallel import map_ahead
+from ...components.core.serving.saved_model import opened_files
 from ...components.core.store import formats, inventory, storage
 from ...components.core.store.digests import digest
 from ...components.core.store.locks import confirm_locks
@@ -57,7 +58,7 @@ def checked_manifest(output: str, step: str) -> dict[str, Any] | None:
     noted, found = inventory.parsed(manifest.get("files", {})), _files(output)
     if missing := next((path for path in noted or MADE[step] if path not in found), None):
         raise DamagedFile(f"{output}/{missing}", "it is missing")
-    files = {path: inventory.verified(found[path], noted.get(path)) for path in noted or found}
+    files = {path: inventory.verified(found[path], item) for path, item in noted.items()} or opened_files(found)
     manifest["files"] = files
     if files != noted:
         write_manifest(output, manifest)

@@ -14,7 +14,9 @@ from ...components.core.runtime.errors import DamagedFile, PhotomillError
 from ...components.core.runtime.progress import log
 from ...components.core.store import storage
 from ...components.core.store.code_versions import code_tag
+from ...components.core.store.digests import digest
 from ..config import Config
+from ..launchers import meeting
 from ..launchers.local import run_group, run_here
 from ..launchers.outcome import error_of, train_with_retries
 from ..runs import caches, lineage
@@ -45,7 +47,7 @@ def be_member(run: Run) -> None:
     folder, place = f"{output}/launches/{os.environ[LAUNCH]}", cluster.find_place(run.config.train)
     progress.shows_bars = not (place and place.rank)
     try:
-        with cluster.join(place, folder) as group:
+        with meeting.join(place, folder) as group:
             if report := _train(run, output, group):
                 storage.write_json(f"{output}/report.json", report._asdict())
     except PhotomillError as error:
@@ -63,7 +65,7 @@ def _supervise(run: Run, output: str, place: cluster.Place | None) -> Any:
     arguments = ["train", "--config", config_file, "--run-id", run.record.id]
 
     def attempt(number: int) -> Any:
-        launch = f"{place.job}-{number}" if place else uuid.uuid4().hex[:12]
+        launch = f"{digest(place.launch)}-{number}" if place else uuid.uuid4().hex[:12]
         error_file = f"{output}/launches/{launch}/error"
         if place:
             storage.remove(error_file)

@@ -44,8 +44,9 @@ MEMBER = """
 import sys, time
 from photomill.components.core import settings
 from photomill.components.core.runtime import cluster
-cluster.SILENCE_SECONDS = 3
-with cluster.join(cluster.find_place(settings.TrainSettings()), sys.argv[1]) as group:
+from photomill.pipeline.launchers import meeting
+meeting.SILENCE_SECONDS = 3
+with meeting.join(cluster.find_place(settings.TrainSettings()), sys.argv[1]) as group:
     time.sleep(2)
     print(*(member.address for member in group.members), flush=True)
     time.sleep(600)

@@ -14,7 +14,7 @@ from photomill.components.core.runtime.beam_jobs import for_each_batch
 from photomill.components.core.runtime.errors import InputError, PhotomillError
 from photomill.components.core.settings import BeamSettings
 from photomill.components.core.store import storage
-from tests import chain, meeting
+from tests import chain, rendezvous
 from tests.pictures import scene, write_classes
 
 
@@ -36,8 +36,8 @@ def test_records_hold_the_files_own_bytes(photos, tmp_path):
 def test_batches_run_together_in_other_processes_and_open_no_port(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     monkeypatch.setenv("PHOTOMILL_CORES", "2")
-    before = meeting.listening(psutil.Process())
-    for_each_batch(partial(meeting.meet, folder=tmp_path), [0, 1], str(tmp_path), BeamSettings())
+    before = rendezvous.listening(psutil.Process())
+    for_each_batch(partial(rendezvous.meet, folder=tmp_path), [0, 1], str(tmp_path), BeamSettings())
     assert [json.loads((tmp_path / f"seen-{batch}").read_text()) for batch in (0, 1)] == [before, before]
     assert len({os.getpid(), *(int((tmp_path / f"here-{batch}").read_text()) for batch in (0, 1))}) == 3
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from photomill.components.core.models.trained import unpack_ids
+from photomill.components.core.data.ids import unpack_ids
 from photomill.components.core.store import formats, storage
 from tests import chain
 from tests.engines.tools import jars_of, program, server

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from ..sources.entry import Entry
 from ..store import formats, storage
 
 
@@ -24,7 +23,7 @@ class Photo(NamedTuple):
     size: int
 
     def original(self) -> bytes:
-        return storage.read(*Entry(self.source, size=self.size, pack=self.pack, offset=self.offset).span)
+        return storage.read(self.pack, self.offset, self.size) if self.pack else storage.read(self.source)
 
 
 MISSING = "the file is missing"

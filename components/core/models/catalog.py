@@ -1,6 +1,12 @@
-"""The built-in backbones and where their weights come from. Imports nothing heavy."""
+"""The built-in backbones, where their weights come from, and the settings that choose one. Imports nothing heavy."""
 
-from typing import NamedTuple
+import re
+from typing import Annotated, NamedTuple
+
+from pydantic import Field, field_validator
+
+from ..photos.picture import Geometry
+from ..settings import IMPORT_PATH, Amount, Count, ImageSettings, Settings
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -12,10 +18,12 @@ class Backbone(NamedTuple):
     # Stored embeddings and trained heads are only valid for the exact weights that made them.
     revision: str | None = None
     fine_tune_rate: float = 3e-4
+    patch: int = 1
+    """`image.size` must be a multiple of this."""
 
 
 BACKBONES = {
-    "dinov2_small": Backbone(224, "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", 1e-5),
+    "dinov2_small": Backbone(224, "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", 1e-5, 14),
     "mobilenet_v2": Backbone(224, "timm/mobilenetv2_100.ra_in1k", "5afa12513b048c79b9147a5d210e9bdc50035481"),
     "efficientnet_b0": Backbone(224, "timm/efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a"),
     "efficientnet_b1": Backbone(240, "timm/efficientnet_b1.ft_in1k", "1d6ddfd0ad535646fdb05bc3834913d93816152e"),
@@ -31,3 +39,29 @@ BACKBONES = {
 def describe(name: str) -> Backbone:
     """A built-in backbone's entry, or the defaults for a user's own model."""
     return BACKBONES.get(name, Backbone())
+
+
+class ModelSettings(Settings):
+    backbone: str = "dinov2_small"
+    """A built-in backbone, or `module:function` for your own Keras model."""
+    weights: str | None = None
+    """A `.safetensors` file, or a folder with `model.safetensors`. Default: download from Hugging Face."""
+    hidden: tuple[Count, ...] = ()
+    """Widths of the head's hidden layers. Default: a linear head."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """Dropout before the head's last layer."""
+    l1: Amount = 0.0
+    """L1 penalty on the head's kernels."""
+    l2: Amount | None = None
+    """L2 penalty on the head's kernels. Default: chosen on `eval` for a frozen linear head, otherwise 0."""
+
+    @field_validator("backbone")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        if name not in BACKBONES and not re.match(IMPORT_PATH, name):
+            raise ValueError("unknown backbone", list(BACKBONES))
+        return name
+
+    def geometry(self, image: ImageSettings) -> Geometry:
+        size = image.size or describe(self.backbone).size
+        return Geometry(size=size, canvas=image.canvas or size, resize=image.resize)

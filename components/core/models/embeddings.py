@@ -12,6 +12,7 @@ import numpy as np
 
 from ..data.dataset import Example
 from ..data.decoder import Decoder
+from ..data.ids import pack_ids, unpack_ids
 from ..data.records import RecordStore
 from ..runtime import beam_jobs
 from ..runtime.parallel import chunks, map_ahead
@@ -22,7 +23,6 @@ from ..store.digests import digest
 from ..store.locks import lock
 from .encoder import Encoder
 from .inference import Forward, forward_of
-from .trained import pack_ids, unpack_ids
 
 # Written as they are ready, so a killed run loses little.
 SEGMENT_PHOTOS = 1024

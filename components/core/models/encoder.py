@@ -29,9 +29,6 @@ class Encoder(Settings):
         """Whether this release computes the features that its head was fitted on. Its SavedModel always does."""
         return self.code == code_tag(*FEATURE_CODE)
 
-    def __hash__(self) -> int:
-        return hash(self.key)
-
     def build(self) -> Any:
         """The backbone as a Keras model, for inference."""
         keras = frameworks.keras()

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.ids import pack_ids, unpack_ids
 from ..store import formats, storage
 from .encoder import Encoder
 
@@ -62,11 +63,3 @@ class TrainedModel(NamedTuple):
         layers = formats.read_arrays(f"{folder}/head.npz")
         head = [(layers[f"kernel{number}"], layers[f"bias{number}"]) for number in range(len(layers) // 2)]
         return cls(encoder, fields["classes"], head, set(unpack_ids(formats.read_arrays(f"{folder}/seen.npz")["ids"])))
-
-
-def pack_ids(ids: list[str]) -> np.ndarray:
-    return np.frombuffer(bytes.fromhex("".join(ids)), np.uint8).reshape(-1, 32)
-
-
-def unpack_ids(packed: np.ndarray) -> list[str]:
-    return [row.tobytes().hex() for row in packed]

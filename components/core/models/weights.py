@@ -41,7 +41,7 @@ def fetch_weights(backbone: str, location: str | None) -> str | None:
         return weights_file(location)
     if backbone not in BACKBONES:
         return None
-    _, repository, revision, _ = describe(backbone)
+    repository, revision = describe(backbone).repository, describe(backbone).revision
     if repository is None:
         raise InputError(f"{backbone} has no pretrained weights. Set train.mode=scratch.")
     if cached := _downloaded(backbone):
@@ -71,7 +71,7 @@ def _downloaded(backbone: str) -> str | None:
     import huggingface_hub
 
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    _, repository, revision, _ = describe(backbone)
+    repository, revision = describe(backbone).repository, describe(backbone).revision
     cached = repository and huggingface_hub.try_to_load_from_cache(repository, FILE_NAME, revision=revision)
     return cached if isinstance(cached, str) else None
 

@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from ..models.catalog import describe
-from ..settings import ImageSettings, ModelSettings, Settings
+from ..settings import Settings
 
 MAX_BYTES = 256 * 2**20
 MAX_PIXELS = 250_000_000
@@ -31,14 +30,6 @@ class Geometry(Settings):
     canvas: int
     """Side of the square that the photo is resized to. The model sees its centre."""
     resize: Literal["stretch", "crop", "pad"]
-
-    def __hash__(self) -> int:
-        return hash((self.size, self.canvas, self.resize))
-
-    @classmethod
-    def of(cls, image: ImageSettings, model: ModelSettings) -> "Geometry":
-        size = image.size or describe(model.backbone).size
-        return cls(size=size, canvas=image.canvas or size, resize=image.resize)
 
     @property
     def decoded_side(self) -> int:

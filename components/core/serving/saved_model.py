@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from ..runtime import frameworks
 from ..runtime.errors import InputError
-from ..store import formats, storage
+from ..store import formats, inventory, storage
 
 if TYPE_CHECKING:
     import numpy as np
 
     from ..photos.picture import Geometry
 
-TRAINED_FOLDER = "assets.extra/photomill"
+GRAPH, TRAINED_FOLDER = "saved_model.pb", "assets.extra/photomill"
 
 
 class UnservablePhoto(Exception):
@@ -22,7 +22,7 @@ class UnservablePhoto(Exception):
 class ServedModel:
     def __init__(self, location: str) -> None:
         tf = frameworks.tensorflow()
-        with storage.local_folder(location) as folder, formats.parsing(f"{location}/saved_model.pb", "a SavedModel"):
+        with storage.local_folder(location) as folder, formats.parsing(f"{location}/{GRAPH}", "a SavedModel"):
             self._model = tf.saved_model.load(folder)
 
     def probabilities(self, files: Sequence[bytes]) -> "np.ndarray":
@@ -52,3 +52,11 @@ def description(saved_model: str) -> dict:
         return formats.read_document(f"{saved_model}/{TRAINED_FOLDER}/model.json")
     except FileNotFoundError:
         raise InputError(f"{saved_model} is not a model that Photomill exported.") from None
+
+
+def opened_files(files: dict[str, storage.File]) -> inventory.Inventory:
+    """Notes files that have no checksums, as release 0.2.0 left them, once they have been seen to load."""
+    for file in files.values():
+        if storage.name(file.location) == GRAPH:
+            ServedModel(storage.parent(file.location))
+    return {path: inventory.verified(file, None) for path, file in files.items()}

@@ -18,11 +18,10 @@ from ..runtime.parallel import map_ahead
 from ..runtime.progress import log
 from ..store import formats, inventory, storage
 from ..store.locks import confirm_locks, lock
-from .saved_model import TRAINED_FOLDER
+from .saved_model import GRAPH, TRAINED_FOLDER
 
 RECORD = f"{TRAINED_FOLDER}/version.json"
 MODEL_CARD = "assets.extra/model_card.md"
-GRAPH = "saved_model.pb"
 
 
 class Version(NamedTuple):

@@ -10,7 +10,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from ..runtime.errors import DamagedFile
-from ..serving.saved_model import ServedModel
 from . import formats, storage, tfrecord
 
 # These are large, and their formats have checksums of their own.
@@ -95,5 +94,3 @@ def check_by_opening(location: str) -> None:
         data = storage.read(location)
         with formats.parsing(location, "weights"):
             safetensors.numpy.load(data)
-    elif storage.name(location) == "saved_model.pb":
-        ServedModel(storage.parent(location))

@@ -220,11 +220,7 @@ def local_folder(location: str) -> Iterator[str]:
 
 
 def copy_folder(folder: str, destination: str) -> None:
-    """`saved_model.pb` goes last, because readers take it to mean that the rest is there."""
-    paths = {file.location[len(folder) + 1 :] for file in walk(folder)}
-    last = {path for path in paths if name(path) == "saved_model.pb"}
-    for group in (paths - last, last):
-        list(map_ahead(lambda path: copy(f"{folder}/{path}", f"{destination}/{path}"), sorted(group), 16))
+    list(map_ahead(lambda file: copy(file.location, destination + file.location[len(folder) :]), walk(folder), 16))
 
 
 @_operation("copy")

@@ -1,0 +1,98 @@
+"""The members of a group exchange their addresses in a shared folder, and watch each other there."""
+
+import contextlib
+import os
+import socket
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+
+from ...components.core.runtime.cluster import HOST, Cluster, Member, Place
+from ...components.core.runtime.errors import PhotomillError
+from ...components.core.store import storage
+from ...components.core.store.digests import digest
+
+START_SECONDS, SILENCE_SECONDS = 900, 90
+_DONE = b"done"
+
+
+@contextlib.contextmanager
+def join(place: Place | None, folder: str) -> Iterator[Cluster]:
+    """Meet the other members in `folder`, and watch them. If one falls silent this process ends, so nothing hangs."""
+    if place is None or len(place.members) == 1:
+        yield Cluster()
+        return
+    folder = f"{folder}/{digest(place.launch)}"
+    # TensorFlow would read it too, and ours may differ from it in who is chief.
+    os.environ.pop("TF_CONFIG", None)
+    cluster = Cluster(
+        place.members if place.members[0].address else _meet(place, folder), place.rank, threading.Event()
+    )
+    finished = threading.Event()
+    watcher = threading.Thread(target=_watch, args=(cluster, folder, finished), daemon=True)
+    watcher.start()
+    yield cluster
+    # All leave together, since a member that is gone looks to the backends like one that has died.
+    if place.rank:
+        cluster.wait_for_chief()
+    finished.set()
+    watcher.join()
+
+
+def _meet(place: Place, folder: str) -> tuple[Member, ...]:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        host = os.environ.get(HOST) or socket.gethostname()
+        address = f"{f'[{host}]' if ':' in host else host}:{probe.getsockname()[1]}"
+        storage.write(f"{folder}/address-{place.rank}", address.encode())
+        names, deadline = [f"address-{rank}" for rank in range(len(place.members))], time.monotonic() + START_SECONDS
+        while absent := set(names) - set(storage.children(folder)):
+            if time.monotonic() > deadline:
+                raise PhotomillError(
+                    f"{len(absent)} of {len(names)} workers did not start. They must all share {folder}."
+                )
+            time.sleep(0.2)
+    members = [
+        Member(member.role, storage.read(f"{folder}/{name}").decode())
+        for member, name in zip(place.members, names, strict=True)
+    ]
+    if len({member.host for member in members}) == 1:
+        members = [Member(role, f"127.0.0.1:{address.rpartition(':')[2]}") for role, address in members]
+    return tuple(members)
+
+
+def _watch(cluster: Cluster, folder: str, finished: threading.Event) -> None:
+    """The chief watches all, and all watch the chief. What an earlier launch left counts only once it changes."""
+
+    def beat_of(rank: int) -> bytes:
+        try:
+            return storage.read(f"{folder}/beat-{rank}")
+        except FileNotFoundError:
+            return b""
+
+    beats: dict[int, bytes] = {}
+    deadlines = dict.fromkeys([0] if cluster.rank else range(1, len(cluster.members)), time.monotonic() + START_SECONDS)
+    while True:
+        with contextlib.suppress(storage.StorageError):
+            is_finished = finished.is_set()
+            storage.write(f"{folder}/beat-{cluster.rank}", (_DONE if is_finished else b"") + uuid.uuid4().hex.encode())
+            if is_finished and not deadlines:
+                return
+            for rank in list(deadlines):
+                beat = beat_of(rank)
+                if beats.setdefault(rank, beat) != beat:
+                    beats[rank], deadlines[rank] = beat, time.monotonic() + SILENCE_SECONDS
+                    if beat.startswith(_DONE):
+                        del deadlines[rank]
+        if cluster.rank and not deadlines and cluster.done:
+            cluster.done.set()
+        for rank, deadline in deadlines.items():
+            if time.monotonic() > deadline:
+                print(
+                    f"Error: {cluster.members[rank].role} {rank} of the group has stopped answering.", file=sys.stderr
+                )
+                # The main thread is stuck in native code, waiting for that member.
+                os._exit(PhotomillError.exit_code)
+        time.sleep(0.3 if storage.is_local(folder) else 2)
