@@ -8,7 +8,7 @@ from datetime import date
 from typing import Any
 
 from ..components.core.models.weights import fetch_weights
-from ..components.core.runtime import cluster
+from ..components.core.runtime import cluster, frameworks
 from ..components.core.runtime.errors import DamagedFile, InputError, PhotomillError
 from ..components.core.runtime.progress import log
 from ..components.core.store.digests import digest
@@ -27,6 +27,7 @@ from .wiring import converting, training
 MOST_REPAIRS = 20
 
 
+@frameworks.collecting_garbage_rarely()
 def run(
     config: Config, day: date | None = None, until: str = "publish", run_id: str | None = None, resume: bool = False
 ) -> dict[str, Any]:

@@ -1,27 +1,28 @@
 """Step 1: check every photo and store it as a record, once."""
 
-import hashlib
+import math
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from contextlib import AbstractContextManager, closing, nullcontext
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..core.data.buckets import Buckets
 from ..core.data.photo_index import MISSING, Photo, status_counts, write_index
 from ..core.data.records import Checked, Record, RecordStore, read_tables, tables_in
-from ..core.runtime import beam_jobs, frameworks
+from ..core.runtime import frameworks
 from ..core.runtime.parallel import cores
-from ..core.settings import BeamSettings, ConvertSettings
+from ..core.runtime.process_pool import ProcessPool
+from ..core.runtime.progress import polled_bar
+from ..core.settings import CLUSTER_BATCHES, BeamSettings, ConvertSettings
 from ..core.sources.entry import Entry
 from ..core.store import storage
 from ..core.store.locks import confirm_locks, lock
+from .batch import Target, convert_batch
 from .rejections import check_rejected
-from .worker import convert_batch
 
-LEAST_BATCH_PHOTOS, BATCH_PHOTOS = 100, 1000
-BATCH_BYTES = 64 * 2**20
+# A batch's load is its share of these limits. One with less than the least is not worth sending.
+BATCH_PHOTOS, BATCH_BYTES, LEAST_LOAD = 1000, 64 * 2**20, 0.1
 
 
 class ConvertReport(NamedTuple):
@@ -32,20 +33,17 @@ class ConvertReport(NamedTuple):
 
 def convert(
     entries: Sequence[Entry],
-    store: RecordStore,
+    target: Target,
     output: str,
     settings: ConvertSettings,
     beam: BeamSettings,
-    buckets: Buckets,
-    decoded_side: int,
     previous: Callable[[], list[Photo]] = list,
 ) -> ConvertReport:
-    """Add the photos that `store` lacks, and write the index of `entries` to `output`.
+    """Add the photos that the store lacks, and write the index of `entries` to `output`.
 
-    `buckets` only decides which photos share a shard, so that the split can use the shards as they are.
     `previous` gives the index of the last run on this source, which tells what is new.
     """
-    keys = [file_key(entry) for entry in entries]
+    store, keys = target.store, [entry.key for entry in entries]
     # Dates that run together take turns here, so a photo that they share is converted by the first alone.
     with lock(f"{store.location}/lock"):
         pending = RecordStore(f"{store.location}/pending")
@@ -57,17 +55,9 @@ def convert(
             key: entry for key, entry in zip(keys, entries, strict=True) if key not in checked and not entry.status
         }
         if unchecked:
-            known_file = f"{pending.location}/known-{uuid.uuid4().hex}"
-            storage.write(known_file, bytes.fromhex("".join(stored)))
-            work = partial(
-                convert_batch,
-                store=store,
-                pending=pending,
-                known_file=known_file,
-                buckets=buckets,
-                decoded_side=decoded_side,
-            )
-            _run(work, list(unchecked.items()), pending, beam)
+            target = target._replace(stored_ids=f"{pending.location}/known-{uuid.uuid4().hex}")
+            storage.write(target.stored_ids, bytes.fromhex("".join(stored)))
+            _run_pipeline(list(unchecked.values()), target, pending, beam)
             new |= _commit(pending, store, stored, checked, after_crash=False)
 
     photos = _mark_copies([_photo(entry, checked.get(key)) for key, entry in zip(keys, entries, strict=True)])
@@ -76,35 +66,57 @@ def convert(
     return ConvertReport(status_counts(photos), len(new & {photo.id for photo in photos}), notices)
 
 
-def file_key(entry: Entry) -> str:
-    return hashlib.sha256(f"{entry.source}\0{entry.pack}\0{entry.size}\0{entry.stamp}".encode()).hexdigest()[:32]
+def _run_pipeline(entries: list[Entry], target: Target, pending: RecordStore, beam: BeamSettings) -> None:
+    batches = list(_batches(entries, beam))
+
+    def done() -> int:
+        return len(tables_in(f"{pending.location}/files")) * len(entries) // len(batches)
+
+    with _local_pool(batches, target, beam) as pool, polled_bar("Converting photos", len(entries), done):
+        # Only now, so that the processes start meanwhile, and a run with no new photos never loads Beam.
+        frameworks.load_beam(beam.is_local)
+        from ..core.runtime.beam_jobs import beam_pipeline
+        from ..core.store.batches import CreateBatches
+        from .transforms import ConvertPhotos, WriteRows
+
+        with beam_pipeline(beam, min(2 * cores(), len(batches))) as pipeline:
+            _ = (
+                pipeline
+                | CreateBatches(batches, f"{pending.location}/batches")
+                | ConvertPhotos(target, pool)
+                | WriteRows(pending)
+            )
 
 
-def _run(work: "partial[None]", files: list[tuple[str, Entry]], pending: RecordStore, beam: BeamSettings) -> None:
-    # Locally, every core gets the same number of batches.
-    parts = cores() * -(-len(files) // (cores() * BATCH_PHOTOS)) if beam.is_local else beam_jobs.CLUSTER_BATCHES
-    size = min(BATCH_PHOTOS, -(-len(files) // parts))
-    batches = list(_batches(files, max(size, LEAST_BATCH_PHOTOS)))
-    # A program that calls us may have set up a store or its credentials, which no other process would know of.
-    locations = (pending.location, *(entry.span.location for _, entry in files))
-    in_processes = frameworks.is_own_process or all(map(storage.is_local, locations))
-    per_batch = len(files) / len(batches)
-    with beam_jobs.polled_progress(
-        "Converting photos", len(files), lambda: round(len(tables_in(f"{pending.location}/files")) * per_batch)
-    ):
-        beam_jobs.for_each_batch(work, batches, pending.location, beam, in_processes)
+def _local_pool(batches: list[list[Entry]], target: Target, beam: BeamSettings) -> AbstractContextManager[Any]:
+    """A process per core, or None if processes would not help or could not open the files."""
+    size = min(cores(), len(batches))
+    schemes = {storage.protocol(entry.span.location) for batch in batches for entry in batch}
+    are_open = all(map(storage.is_open_to_children, [target.store.location, *(f"{name}://" for name in schemes)]))
+    return (
+        closing(ProcessPool(size, convert_batch.__module__))
+        if beam.is_local and size > 1 and are_open
+        else nullcontext()
+    )
 
 
-def _batches(files: list[tuple[str, Entry]], most: int) -> Iterator[list[tuple[str, Entry]]]:
+def _batches(entries: list[Entry], beam: BeamSettings) -> Iterator[list[Entry]]:
+    def load(entry: Entry) -> float:
+        return max(1 / BATCH_PHOTOS, entry.size / BATCH_BYTES)
+
+    # Batches are alike in load, and locally every core gets as many, so that no core is left to finish alone.
+    total = sum(map(load, entries))
+    parts = cores() * math.ceil(total / cores()) if beam.is_local else CLUSTER_BATCHES
+    full = min(1, max(LEAST_LOAD, total / parts))
     # A shard stays within one day, so that an earlier date never has to cut later photos out of it.
-    for _, day in groupby(files, lambda file: file[1].day):
-        batch, size = [], 0
-        for file in day:
-            if len(batch) == most or size > BATCH_BYTES:
+    for _, day in groupby(entries, lambda entry: entry.day):
+        batch, filled = [], 0.0
+        for entry in day:
+            if filled >= full:
                 yield batch
-                batch, size = [], 0
-            batch.append(file)
-            size += file[1].size
+                batch, filled = [], 0.0
+            batch.append(entry)
+            filled += load(entry)
         yield batch
 
 

@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1, strict=True)]
 Amount = Annotated[float, Field(ge=0)]
+# A Beam cluster's size is unknown, so work is cut into this many batches if each is still worth sending.
+CLUSTER_BATCHES = 64
 IMPORT_PATH = r"^[\w.]+:\w+$"
 
 

@@ -10,8 +10,8 @@ import jinja2
 import yaml
 from PIL import Image
 
+from ..core.data.canvases import decoded_record
 from ..core.data.dataset import Dataset
-from ..core.data.decoder import decoded_record
 from ..core.data.photo_index import Photo, read_index
 from ..core.data.predictions import Predictions
 from ..core.data.records import Record

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 from scipy.spatial import KDTree
 
-from ..core.data.decoder import decoded_record
+from ..core.data.canvases import decoded_record
 from ..core.data.records import THUMBNAIL_SIDE, Record, RecordStore, read_tables
 from ..core.runtime.parallel import chunks, cores, map_ahead
 from ..core.store import formats

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.data.canvases import CanvasReader
 from ..core.data.dataset import Example
-from ..core.data.decoder import Decoder
 from ..core.runtime.errors import PhotomillError
 
 # The model, its activations and the staged batches need the rest.
@@ -67,7 +67,7 @@ class Feed:
 class PhotoLoader:
     """Keeps as many decoded photos as fit in `memory` bytes. The rest are decoded each time."""
 
-    def __init__(self, decoder: Decoder, examples: Sequence[Example], memory: int) -> None:
+    def __init__(self, decoder: CanvasReader, examples: Sequence[Example], memory: int) -> None:
         self.decoder, self.examples = decoder, examples
         # Untouched pages cost nothing, so a worker pays only for the rows that it reads.
         self.kept = np.empty((min(len(examples), memory // math.prod(decoder.shape)), *decoder.shape), np.uint8)

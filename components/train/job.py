@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.data.canvases import CanvasReader
 from ..core.data.dataset import Dataset, Example
-from ..core.data.decoder import Decoder
 from ..core.models.catalog import ModelSettings
 from ..core.models.embeddings import Embeddings
 from ..core.models.encoder import Encoder
@@ -74,7 +74,7 @@ class Job(NamedTuple):
 
     def photo_feed(self, engine: Engine | None) -> Feed:
         memory = memory_for_photos(self.cluster.local_place[1])
-        decoder = Decoder(
+        decoder = CanvasReader(
             self.dataset.store, self.encoder.picture.geometry, in_processes=current_device().kind != "cpu"
         )
         loaders = [

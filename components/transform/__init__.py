@@ -5,13 +5,16 @@ import tempfile
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
+import apache_beam as beam
 import numpy as np
+import pyarrow as pa
 
 from ..core.data.dataset import Dataset, Example
 from ..core.models.catalog import IMAGENET_MEAN, IMAGENET_STD
 from ..core.photos.picture import Geometry, Picture
 from ..core.photos.standardize import standardize
-from ..core.runtime import beam_jobs, frameworks
+from ..core.runtime import frameworks
+from ..core.runtime.beam_jobs import beam_pipeline
 from ..core.settings import BeamSettings
 from ..core.store import storage
 
@@ -36,7 +39,7 @@ def transform(
     tft, tf = frameworks.tensorflow_transform(), frameworks.tensorflow()
     with tempfile.TemporaryDirectory(prefix="photomill-") as scratch:
         # The analysis reads 30 bytes per photo, so it stays on this machine whatever runner converts them.
-        with beam_jobs.pipeline(BeamSettings()) as job, tft.beam.Context(temp_dir=f"{scratch}/temp"):
+        with beam_pipeline(BeamSettings()) as job, tft.beam.Context(temp_dir=f"{scratch}/temp"):
             summaries = _summaries(job, dataset.examples("train"), f"{scratch}/summaries.arrow")
             transform_fn = summaries | tft.beam.AnalyzeDataset(_preprocessing(classes, geometry, standardization))
             _ = transform_fn | tft.beam.WriteTransformFn(f"{scratch}/output")
@@ -63,7 +66,7 @@ def _summaries(job: Any, examples: list[Example], file: str) -> tuple[Any, Any]:
     """Each photo's label and channel moments. They give the same statistics as its pixels, without decoding."""
     from tfx_bsl.public import tfxio
 
-    tft, tf, pa = frameworks.tensorflow_transform(), frameworks.tensorflow(), frameworks.arrow()
+    tft, tf = frameworks.tensorflow_transform(), frameworks.tensorflow()
 
     def lists(values: Any, width: int) -> Any:
         return pa.LargeListArray.from_arrays(np.arange(len(examples) + 1) * width, values)
@@ -82,12 +85,11 @@ def _summaries(job: Any, examples: list[Example], file: str) -> tuple[Any, Any]:
     # Through a file, since Beam would compress whatever it is handed, several times over.
     with pa.ipc.new_stream(file, table.schema) as writer:
         writer.write_table(table, BATCH_ROWS)
-    beam = frameworks.beam()
     return job | beam.Create([file], reshuffle=False) | beam.FlatMap(_batches_in), adapter
 
 
 def _batches_in(file: str) -> list[Any]:
-    return list(frameworks.arrow().ipc.open_stream(file))
+    return list(pa.ipc.open_stream(file))
 
 
 def _preprocessing(classes: Sequence[str], geometry: Geometry, standardization: Standardization) -> Any:

@@ -11,7 +11,6 @@ from typing import Annotated, Any
 
 import typer
 
-from ...components.core.runtime import frameworks
 from ...components.core.runtime.errors import InputError, PhotomillError
 from ...components.core.runtime.progress import StandardError, count, log
 from ..launchers.outcome import ERROR_PREFIX
@@ -54,7 +53,6 @@ def _run(config: Any, day: str | None, until: str, run_id: str | None, as_json: 
     from .. import runner
     from . import display
 
-    frameworks.is_own_process = config.beam.is_local
     try:
         parsed = datetime.strptime(re.sub("[/.]", "-", day), "%Y-%m-%d").date() if day else None
     except ValueError:
@@ -231,7 +229,6 @@ def clean(
 
 
 def main() -> None:
-    frameworks.collect_garbage_rarely()
     sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
     follow_parent()
     exit_on_sigterm()

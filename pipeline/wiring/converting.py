@@ -43,10 +43,12 @@ def _lacks_listed_files(output: str) -> bool:
 
 def execute(run: Run, output: str) -> Any:
     from ...components.convert import convert
+    from ...components.convert.batch import Target
 
     config, entries = run.config, run.listing.entries if run.listing else _listed_again(run)
-    buckets, side = Buckets.of(config.split, (entry.split for entry in entries)), config.geometry.decoded_side
-    return convert(entries, run.store, output, config.convert, config.beam, buckets, side, partial(_last_index, run))
+    buckets = Buckets.of(config.split, (entry.split for entry in entries))
+    target = Target(run.store, buckets, config.geometry.decoded_side)
+    return convert(entries, target, output, config.convert, config.beam, partial(_last_index, run))
 
 
 def check_records(run: Run, output: str) -> None:

@@ -18,7 +18,7 @@ from ...components.core.models.embeddings import Embeddings
 from ...components.core.models.encoder import Encoder
 from ...components.core.models.inference import needs_no_keras
 from ...components.core.photos.picture import Picture
-from ...components.core.runtime import cluster, frameworks
+from ...components.core.runtime import cluster
 from ...components.core.runtime.errors import PhotomillError
 from ...components.core.runtime.parallel import cores
 from ...components.core.runtime.process_pool import ProcessPool
@@ -57,7 +57,7 @@ def embedding_early(run: Run, picture: Picture | None) -> Iterator[np.ndarray]:
 
 def _will_embed_here(run: Run) -> bool:
     config, train = run.config, run.config.train
-    is_alone = frameworks.is_own_process and train.workers == 1 and not cluster.find_place(train)
+    is_alone = train.workers == 1 and not cluster.find_place(train)
     is_frozen = train.mode == "frozen" and config.augment is None and not train.from_served
     has_room = cores() > 1 and storage.is_local(config.workdir)
     return (

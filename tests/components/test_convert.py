@@ -1,17 +1,17 @@
 import hashlib
 import json
-import math
 import os
 import shutil
+from contextlib import closing
 from functools import partial
-from pathlib import Path
 
 import psutil
 import pytest
 
 from photomill.components.core.data.records import Checked, Record, RecordStore
-from photomill.components.core.runtime.beam_jobs import for_each_batch
+from photomill.components.core.runtime.beam_jobs import beam_pipeline, reporting
 from photomill.components.core.runtime.errors import InputError, PhotomillError
+from photomill.components.core.runtime.process_pool import ProcessPool
 from photomill.components.core.settings import BeamSettings
 from photomill.components.core.store import storage
 from tests import chain, rendezvous
@@ -33,23 +33,24 @@ def test_records_hold_the_files_own_bytes(photos, tmp_path):
     assert result["images"] == {"accepted": 180, "rejected": 0, "new": 180}
 
 
-def test_batches_run_together_in_other_processes_and_open_no_port(tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
-    monkeypatch.setenv("PHOTOMILL_CORES", "2")
+def on_two_processes(work):
+    """A local pipeline whose two batches go to a pool, as conversion's do."""
+    import apache_beam as beam
+
+    with closing(ProcessPool(2, "math")) as pool, beam_pipeline(BeamSettings(), 2) as pipeline:
+        _ = pipeline | beam.Create([0, 1]) | beam.Map(reporting, lambda batch, pool: pool.call(work, batch), pool)
+
+
+def test_batches_run_together_in_other_processes_and_open_no_port(tmp_path):
     before = rendezvous.listening(psutil.Process())
-    for_each_batch(partial(rendezvous.meet, folder=tmp_path), [0, 1], str(tmp_path), BeamSettings())
+    on_two_processes(partial(rendezvous.meet, folder=tmp_path))
     assert [json.loads((tmp_path / f"seen-{batch}").read_text()) for batch in (0, 1)] == [before, before]
     assert len({os.getpid(), *(int((tmp_path / f"here-{batch}").read_text()) for batch in (0, 1))}) == 3
 
 
-@pytest.mark.parametrize(
-    ("work", "cause"),
-    [(partial(math.sqrt), "unexpected ValueError: "), (partial(os._exit), "ended with status 255")],
-)
-def test_a_failing_process_is_reported_for_what_it_is(tmp_path, monkeypatch, work, cause):
-    monkeypatch.setenv("PHOTOMILL_CORES", "2")
-    with pytest.raises(PhotomillError, match=cause):
-        for_each_batch(work, [-1, -1], str(tmp_path), BeamSettings())
+def test_a_process_that_dies_is_reported_in_one_line(tmp_path):
+    with pytest.raises(PhotomillError, match=r"^A process that works on photos has died \(.*EXIT.*short\?$"):
+        on_two_processes(os._exit)
 
 
 def test_rows_from_a_worker_that_outlived_its_run_do_not_count(photos, tmp_path):

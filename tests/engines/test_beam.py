@@ -18,12 +18,12 @@ from tests.engines.tools import jars_of, program, server
 PRELOAD = """
 import os
 from photomill.components.core.runtime import beam_jobs
-def twice(span, work, plan, once=beam_jobs._run_batch):
-    print("batch of", "embeddings" if "/embeddings/" in plan else "photos", "in", os.getpid(), flush=True)
-    once(span, work, plan)
-    once(span, work, plan)
+def twice(element, function, *arguments, once=beam_jobs.reporting):
+    print("batch of", getattr(function, "__name__", "embeddings"), "in", os.getpid(), flush=True)
+    once(element, function, *arguments)
+    return once(element, function, *arguments)
 def dask_setup(worker):
-    beam_jobs._run_batch = twice
+    beam_jobs.reporting = twice
 """
 
 
@@ -64,7 +64,7 @@ def test_dask_gives_what_a_local_run_gives(dask, photos, tiny, finished, tmp_pat
     folder, settings = dask
     assert_same_as_local(photos, tiny, finished, tmp_path, settings)
     for name in ("one", "two"):
-        assert set(re.findall(r"batch of (\w+)", (folder / f"{name}.log").read_text())) == {"photos", "embeddings"}
+        assert set(re.findall(r"batch of (\w+)", (folder / f"{name}.log").read_text())) >= {"_convert", "embeddings"}
 
 
 def test_a_workers_error_comes_back_as_one_line(dask, photos, tmp_path):

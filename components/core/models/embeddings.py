@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.canvases import CanvasReader
 from ..data.dataset import Example
-from ..data.decoder import Decoder
 from ..data.ids import pack_ids, unpack_ids
 from ..data.records import RecordStore
-from ..runtime import beam_jobs
 from ..runtime.parallel import chunks, map_ahead
-from ..runtime.progress import bar
-from ..settings import BeamSettings
+from ..runtime.progress import bar, polled_bar
+from ..settings import CLUSTER_BATCHES, BeamSettings
 from ..store import formats, storage
 from ..store.digests import digest
 from ..store.locks import lock
@@ -72,22 +71,29 @@ class Embeddings(NamedTuple):
             return 0
         folder = self.folder(encoder)
         with _Found(folder, [example.id for example in examples], exact).turn_for(examples) as missing:
-            segments = takewhile(lambda _: go_on(), chunks([row[:5] for row in missing], SEGMENT_PHOTOS))
+            segments = takewhile(lambda _: go_on(), chunks(missing, SEGMENT_PHOTOS))
             return sum(_embed_segment(rows, encoder, exact, self.records, folder, go_on=go_on) for rows in segments)
 
     def _compute(self, encoder: Encoder, examples: list[Example], exact: bool) -> None:
-        folder, rows = self.folder(encoder), [example[:5] for example in examples]
+        folder, rows = self.folder(encoder), [example._replace(moments="") for example in examples]
         work = partial(_embed_segment, encoder=encoder, exact=exact, records=self.records, folder=folder)
         if self.beam.is_local:
             with bar("Embedding photos", len(rows)) as show:
                 for number, segment in enumerate(chunks(rows, SEGMENT_PHOTOS)):
                     work(segment, show=lambda done, before=number * SEGMENT_PHOTOS: show(before + done))
             return
-        size, before = min(SEGMENT_PHOTOS, max(64, len(rows) // beam_jobs.CLUSTER_BATCHES)), segment_names(folder)
-        with beam_jobs.polled_progress(
-            "Embedding photos", len(rows), lambda: (len(segment_names(folder)) - len(before)) * size
+        import apache_beam as beam
+
+        from ..runtime.beam_jobs import beam_pipeline, reporting
+        from ..store.batches import CreateBatches
+
+        size, before = min(SEGMENT_PHOTOS, max(64, len(rows) // CLUSTER_BATCHES)), segment_names(folder)
+        with (
+            polled_bar("Embedding photos", len(rows), lambda: (len(segment_names(folder)) - len(before)) * size),
+            beam_pipeline(self.beam) as pipeline,
         ):
-            beam_jobs.for_each_batch(work, chunks(rows, size), f"{folder}/{digest(rows)}", self.beam)
+            _ = pipeline | CreateBatches(chunks(rows, size), f"{folder}/{digest(rows)}") | beam.Map(reporting, work)
+        storage.remove(f"{folder}/{digest(rows)}")
 
 
 class _Found:
@@ -137,7 +143,7 @@ def _embed_segment(
     # A Beam worker calls this from many threads, and the model is built only once.
     with _building:
         forward, decoder = _tools(encoder, exact, records)
-    examples, features = [Example._make([*fields, b""]) for fields in segment], []
+    examples, features = segment, []
     for photos in map_ahead(decoder, chunks(examples, forward.batch_size), 4):
         features.append(forward.features(photos))
         show(sum(map(len, features)))
@@ -152,6 +158,6 @@ def _embed_segment(
 
 
 @functools.lru_cache(1)
-def _tools(encoder: Encoder, exact: bool, records: RecordStore) -> tuple[Forward, Decoder]:
+def _tools(encoder: Encoder, exact: bool, records: RecordStore) -> tuple[Forward, CanvasReader]:
     forward = forward_of(encoder, exact)
-    return forward, Decoder(records, encoder.picture.geometry, in_processes=not forward.on_cpu)
+    return forward, CanvasReader(records, encoder.picture.geometry, in_processes=not forward.on_cpu)

@@ -1,4 +1,4 @@
-"""Imports the heavy libraries at the last moment, and quietly."""
+"""Imports the heavy libraries at the last moment, and quietly. Every trick that shortens start-up is here."""
 
 import contextlib
 import functools
@@ -17,14 +17,13 @@ from typing import Any
 
 from .errors import InputError
 
-# Beam, TensorFlow and Arrow import these whenever they are installed, which takes longer than their own import.
-_OPTIONAL = (
-    *("pandas", "scipy", "sklearn", "h5py", "jax", "keras.src", "tensorboard", "pymongo", "bson"),
-    *("google.cloud", "google.api_core", "google.auth", "googleapiclient", "apache_beam.io.gcp", "boto3", "azure"),
+# What these libraries import just because it is installed. A program can still import any of it afterwards.
+# Leaving it out saves TensorFlow 1.5 s, and a conversion on this machine 1 s.
+_UNUSED_BY_TENSORFLOW = ("keras.src", "jax")
+_UNUSED_BY_LOCAL_BEAM = (
+    *("apache_beam.io.gcp", "google.cloud", "google.api_core", "google.auth", "googleapiclient"),
+    *("pandas", "pymongo", "bson", "boto3", "azure"),
 )
-# Whether this process runs nothing but Photomill, with Beam on this machine. Only then are those left out, since
-# the libraries go without them for good.
-is_own_process = False
 
 
 @contextlib.contextmanager
@@ -75,13 +74,15 @@ def _without(*modules: str) -> Iterator[None]:
         sys.meta_path = [other for other in sys.meta_path if other is not finder]
 
 
-def _lean() -> contextlib.AbstractContextManager[None]:
-    return _without(*_OPTIONAL if is_own_process else ())
-
-
-def collect_garbage_rarely() -> None:
-    """At the default, a third of the time to import TensorFlow and Beam goes to collections that find nothing."""
+@contextlib.contextmanager
+def collecting_garbage_rarely() -> Iterator[None]:
+    """Imports and tables of rows set off collections that find nothing. This saves 1.5 s on 15,000 photos."""
+    before = gc.get_threshold()
     gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 def compilation_cache(backend: str) -> str:
@@ -93,8 +94,8 @@ def tensorflow() -> Any:
     # Otherwise TensorFlow takes a whole GPU even to export a model, while another run may be training on it.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     os.environ.setdefault("TF_XLA_FLAGS", f"--tf_xla_persistent_cache_directory={compilation_cache('tensorflow')}")
-    # Importing TensorFlow can import Keras, which fixes its backend.
-    with _native_logs_hidden(), _environment("KERAS_BACKEND", "tensorflow"), _lean():
+    # Once any part of Keras is imported, its backend is fixed.
+    with _native_logs_hidden(), _environment("KERAS_BACKEND", "tensorflow"), _without(*_UNUSED_BY_TENSORFLOW):
         import tensorflow as tf
 
         tf.config.list_physical_devices()
@@ -123,9 +124,8 @@ def keras(backend: str | None = None) -> Any:
 @functools.cache
 def tensorflow_transform() -> Any:
     tensorflow()
-    beam()
     # The import switches `tf.keras` to Keras 2, which is no business of the processes that we start.
-    with _environment("TF_USE_LEGACY_KERAS", None), _lean():
+    with _environment("TF_USE_LEGACY_KERAS", None):
         import tensorflow_transform.beam
     return tensorflow_transform
 
@@ -138,19 +138,8 @@ def openvino() -> Any:
     return openvino
 
 
-@functools.cache
-def beam() -> Any:
+def load_beam(is_local: bool) -> None:
+    """Import Beam. For a runner on this machine it comes without its cloud connectors, unless it is loaded already."""
     logging.getLogger("apache_beam.io.mongodbio").setLevel(logging.ERROR)
-    with _lean():
-        import apache_beam.runners.portability.fn_api_runner.fn_runner
-    return apache_beam
-
-
-@functools.cache
-def arrow() -> Any:
-    with _lean():
-        import pyarrow.parquet
-
-        # It looks for pandas on first use.
-        pyarrow.table({"": [0]})
-    return pyarrow
+    with _without(*_UNUSED_BY_LOCAL_BEAM if is_local else ()):
+        importlib.import_module("apache_beam")

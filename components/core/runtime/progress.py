@@ -2,9 +2,12 @@
 
 import logging
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from .errors import PhotomillError
 
 log = logging.getLogger("photomill")
 LOG_SECONDS = 15
@@ -53,3 +56,25 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 def some(names: list[str], most: int = 5) -> str:
     """A list for a message, cut short."""
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+@contextmanager
+def polled_bar(description: str, total: int, done: Callable[[], int]) -> Iterator[None]:
+    """A bar that asks `done` for the amount, since not every Beam runner has metrics."""
+    finished = threading.Event()
+
+    def poll() -> None:
+        with bar(description, total) as show:
+            while not finished.wait(0.5):
+                try:
+                    show(done())
+                except PhotomillError:
+                    return
+
+    poller = threading.Thread(target=poll, daemon=True)
+    poller.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        poller.join()

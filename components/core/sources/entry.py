@@ -1,5 +1,6 @@
 """One photo as a source lists it, before any of its bytes are read."""
 
+import hashlib
 import re
 from typing import NamedTuple
 
@@ -33,6 +34,11 @@ class Entry(NamedTuple):
     status: str = ""
     """Set when the listing already shows that the photo cannot be used."""
     reason: str = ""
+
+    @property
+    def key(self) -> str:
+        """Changes whenever the file's content may have."""
+        return hashlib.sha256(f"{self.source}\0{self.pack}\0{self.size}\0{self.stamp}".encode()).hexdigest()[:32]
 
     @property
     def span(self) -> Span:

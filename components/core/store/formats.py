@@ -11,7 +11,6 @@ import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from ..runtime import frameworks
 from ..runtime.errors import DamagedFile, InputError
 from ..runtime.parallel import map_ahead
 from . import storage
@@ -43,13 +42,15 @@ def read_document(location: str) -> dict[str, Any]:
 
 def write_table(location: str, kind: type[Row], rows: Sequence[Row]) -> None:
     """Write named tuples as Parquet, with a column per field."""
-    pa = frameworks.arrow()
+    import pyarrow as pa
+    from pyarrow import parquet
+
     types = {str: pa.string(), int: pa.int64(), bool: pa.bool_(), bytes: pa.binary()}
     fields = [(field, types[hint]) for field, hint in typing.get_type_hints(kind).items()]
     columns = list(zip(*rows, strict=True)) or [()] * len(fields)
     buffer = pa.BufferOutputStream()
     table = pa.table(columns, schema=pa.schema(fields, {"format": str(FORMAT)}))
-    pa.parquet.write_table(table, buffer, write_page_checksum=True)
+    parquet.write_table(table, buffer, write_page_checksum=True)
     storage.write(location, buffer.getvalue().to_pybytes())
 
 
@@ -60,9 +61,12 @@ def read_table(location: str, kind: type[Row]) -> list[Row]:
 
 def read_columns(location: str, names: list[str] | None = None) -> list[list[Any]]:
     """The named columns of a table, or all."""
-    pa, data = frameworks.arrow(), storage.read(location)
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    data = storage.read(location)
     with parsing(location, "a Parquet table"):
-        file = pa.parquet.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
+        file = parquet.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
         _check(location, int(file.schema_arrow.metadata[b"format"]))
         table = file.read(names)
         return [table[name].to_pylist() for name in names or table.column_names]

@@ -55,6 +55,16 @@ def is_local(location: str) -> bool:
     return "://" not in location
 
 
+def is_open_to_children(location: str) -> bool:
+    """False for a store that the calling program has set up or given options, which no other process knows of."""
+    inherited: dict[str, Any] = {}
+    fsspec.config.set_conf_files(fsspec.config.conf_dir, inherited)
+    fsspec.config.set_conf_env(inherited)
+    scheme = protocol(location)
+    is_installed = scheme != "memory" and scheme in fsspec.available_protocols()
+    return is_installed and fsspec.config.conf.get(scheme) == inherited.get(scheme)
+
+
 def can_rename(location: str) -> bool:
     return protocol(location) in _RENAMING_PROTOCOLS
 

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from photomill.components.core.data.canvases import CanvasReader
 from photomill.components.core.data.dataset import Dataset
-from photomill.components.core.data.decoder import Decoder
 from photomill.components.core.data.records import RecordStore
 from photomill.components.core.photos.picture import Geometry
 from photomill.components.core.photos.pixels import on_canvas
@@ -31,7 +31,7 @@ def test_workers_read_disjoint_rows_in_equal_steps_and_score_each_once(photos, h
 def test_photos_are_the_same_whether_kept_or_streamed(finished, room, in_processes):
     dataset = Dataset(finished[1]["index"].removesuffix("/index.csv"), RecordStore(f"{finished[0]}/records/320"))
     examples, geometry = dataset.examples("train"), Geometry(size=16, canvas=16, resize="crop")
-    loader = PhotoLoader(Decoder(dataset.store, geometry, in_processes), examples, room * 16 * 16 * 3)
+    loader = PhotoLoader(CanvasReader(dataset.store, geometry, in_processes), examples, room * 16 * 16 * 3)
     loader.fill(np.arange(len(examples)))
     for rows in np.random.default_rng(0).integers(0, 50, (4, 40)):
         assert (loader(rows) == [on_canvas(dataset.image(examples[row]), geometry) for row in rows]).all()

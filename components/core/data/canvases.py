@@ -4,8 +4,10 @@ Threads top out near 2,500 photos/s because Pillow holds the GIL for part of its
 accelerator, so there the work goes to processes.
 """
 
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
@@ -22,7 +24,7 @@ from .records import Record, RecordStore
 CHUNK = 16
 
 
-class Decoder:
+class CanvasReader:
     def __init__(self, store: RecordStore, geometry: Geometry, in_processes: bool) -> None:
         self.store, self.geometry, self.in_processes = store, geometry, in_processes
         self.shape = (geometry.canvas, geometry.canvas, 3)
@@ -36,12 +38,20 @@ class Decoder:
 
         def fill(part: slice) -> None:
             if self._processes:
-                self._processes.call(_decoded, self.store, self.geometry, examples[part], into=photos[part].data)
+                # Through a file: loky's one pipe would carry only 2,000 photos/s, however many cores there are.
+                with tempfile.NamedTemporaryFile(prefix="photomill-") as file:
+                    self._processes.call(_write_decoded, file.name, self.store, self.geometry, examples[part])
+                    file.readinto(photos[part].data.cast("B"))
             else:
                 photos[part] = _decoded(self.store, self.geometry, examples[part])
 
         list(self._threads.map(fill, (slice(first, first + CHUNK) for first in range(0, len(examples), CHUNK))))
         return photos
+
+
+def _write_decoded(file: str, store: RecordStore, geometry: Geometry, examples: Sequence[Example]) -> None:
+    with Path(file).open("r+b") as pixels:
+        pixels.write(_decoded(store, geometry, examples).data)
 
 
 def _decoded(store: RecordStore, geometry: Geometry, examples: Sequence[Example]) -> np.ndarray:
