@@ -27,6 +27,8 @@ from typing import Any
 
 from PIL import Image
 
+from photomill.components.core.photos.picture import Geometry, Picture
+
 TIMM_NAMES = {"mobilenet_v2": "mobilenetv2_100", "resnet_50": "resnet50", "resnet_18": "resnet18"}
 STEP_ONLY_STEPS = 50
 
@@ -67,69 +69,72 @@ def time_photomill(backbone: str, mode: str, folder: Path, options: argparse.Nam
 
     from photomill.components.core.data.dataset import Dataset
     from photomill.components.core.data.records import RecordStore
-    from photomill.components.core.models.catalog import IMAGENET_MEAN, IMAGENET_STD, ModelSettings
+    from photomill.components.core.models.catalog import ModelSettings
     from photomill.components.core.models.encoder import Encoder
+    from photomill.components.core.models.method import Method
     from photomill.components.core.runtime.cluster import Cluster
     from photomill.components.core.settings import AugmentSettings, TrainSettings
-    from photomill.components.train.engine import Staged
-    from photomill.components.train.jax_engine import JaxEngine
+    from photomill.components.train.backend import Staged
+    from photomill.components.train.jax_backend import JaxBackend
     from photomill.components.train.job import Job
 
     dataset = Dataset(str(folder), RecordStore(str(folder)))
     examples, weights = dataset.examples("train"), folder / f"{backbone}.safetensors"
     held_out = examples[: options.batch]
     classes = sorted({example.label for example in examples})
-    geometry = {"size": options.size, "canvas": options.size, "resize": "stretch"}
-    picture = {"geometry": geometry, "mean": IMAGENET_MEAN, "std": IMAGENET_STD}
+    picture = Picture.of(Geometry(size=options.size, canvas=options.size, resize="stretch"), "backbone")
+    settings = TrainSettings(mode=mode, epochs=options.epochs, batch_size=options.batch, backend="jax")
+    augment = AugmentSettings(crop=0.6, flip="horizontal", contrast=0.2, brightness=0.1)
     job = Job(
         dataset=dataset,
-        embeddings=None,
+        embedder=None,
         encoder=Encoder(backbone=backbone, weights=str(weights), weights_identity="", picture=picture),
-        train=examples,
-        held_out=held_out,
-        labels=np.int32([classes.index(example.label) for example in examples + held_out]),
-        offsets=np.zeros(len(classes), np.float32),
-        model=ModelSettings(backbone=backbone),
-        settings=TrainSettings(mode=mode, epochs=options.epochs, batch_size=options.batch),
-        augment=AugmentSettings(crop=0.6, flip="horizontal", contrast=0.2, brightness=0.1),
+        method=Method(ModelSettings(backbone=backbone), settings, augment),
         cluster=Cluster(),
         output=f"{folder}/output-{backbone}-{mode}",
+        classes=classes,
+        train=examples,
+        held_out=held_out,
+        offsets=np.zeros(len(classes), np.float32),
     )
 
-    class Watched(JaxEngine):
+    class Watched(JaxBackend):
         def session(self, *arguments: Any) -> Any:
             self.last = super().session(*arguments)
             return self.last
 
-    engine, start = Watched(Cluster(), "auto"), time.perf_counter()
-    _, tensors, summary = job.fit_network(None, engine)
-    elapsed, session = time.perf_counter() - start, engine.last
+    backend = Watched(Cluster(), settings)
+    from photomill.components.train.stepwise import fit_network, photo_feed
+
+    start = time.perf_counter()
+    _, stage, tensors = fit_network(job, backend, None)
+    elapsed, session = time.perf_counter() - start, backend.last
     save_file(tensors, weights)
 
     # The same steps with nothing kept in memory, as for a data set that does not fit.
     os.environ["PHOTOMILL_MEMORY_MB"] = "0"
     steps = range(STEP_ONLY_STEPS + 10)
-    session.batches = Staged(job.photo_feed(engine).train_batch, engine.place, steps)
+    session.batches = Staged(photo_feed(job, backend).train_batch, backend.to_device, steps)
     session.train(steps[:10], lambda _: None)
     start = time.perf_counter()
     session.train(steps[10:], lambda _: None)
     streaming = round(STEP_ONLY_STEPS * options.batch / (time.perf_counter() - start))
 
-    state, batch = session.state, engine.place(session.feed.train_batch(0))
+    state, batch = session.state, backend.to_device(session.feed.train_batch(0))
     for steps in (3, STEP_ONLY_STEPS):
         start = time.perf_counter()
         for _ in range(steps):
             state, totals = session.step(state, batch)
         jax.block_until_ready(totals)
     return {
-        "device": str(engine.device),
-        "rate": summary["photos_per_second"],
+        "device": str(backend.device),
+        "rate": stage.photos_per_second,
         "step_only": STEP_ONLY_STEPS * options.batch / (time.perf_counter() - start),
-        "loss": [round(row["loss"], 3) for row in summary["history"]],
-        "input_wait": summary["input_wait_seconds"],
+        "loss": [round(row["loss"], 3) for row in stage.history],
+        "input_wait": stage.input_wait_seconds,
         "elapsed": elapsed,
         "streaming": streaming,
-        "flops": summary["flops_per_photo"],
+        "flops": stage.flops_per_photo,
     }
 
 

@@ -11,6 +11,7 @@ import yaml
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from ..components.core.models.catalog import BACKBONES, ModelSettings, describe
+from ..components.core.models.method import Method
 from ..components.core.photos.picture import Geometry
 from ..components.core.runtime.errors import InputError
 from ..components.core.settings import (
@@ -74,6 +75,10 @@ class Config(Settings):
     def geometry(self) -> Geometry:
         return self.model.geometry(self.image)
 
+    @property
+    def method(self) -> Method:
+        return Method(self.model, self.train, self.augment)
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         train, name, weights, geometry = self.train, self.model.backbone, self.model.weights, self.geometry
@@ -130,14 +135,7 @@ def setting_fields(section: type[BaseModel] = Config, prefix: str = "") -> dict[
     for name, field in section.model_fields.items():
         is_single = typing.get_origin(field.annotation) not in (dict, tuple)
         kinds = (field.annotation, *(typing.get_args(field.annotation) if is_single else ()))
-        inner = next(
-            (
-                kind
-                for kind in kinds
-                if isinstance(kind, type) and typing.get_origin(kind) is None and issubclass(kind, BaseModel)
-            ),
-            None,
-        )
+        inner = next((kind for kind in kinds if isinstance(kind, type(BaseModel))), None)
         fields |= setting_fields(inner, f"{prefix}{name}.") if inner else {prefix + name: field}
     return fields
 

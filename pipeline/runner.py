@@ -1,123 +1,76 @@
 """Runs the chain: each step once per set of inputs, whichever run asks first."""
 
-import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import date
-from typing import Any
+from typing import TypeVar, cast
 
-from ..components.core.models.weights import fetch_weights
-from ..components.core.runtime import cluster, frameworks
+from ..components.core.data.reports import RunResult
+from ..components.core.runtime import frameworks
 from ..components.core.runtime.errors import DamagedFile, InputError, PhotomillError
-from ..components.core.runtime.progress import log
-from ..components.core.store.digests import digest
-from ..components.core.store.locks import lock
-from .advancing import Diverged, advance
 from .config import Config
 from .launchers import ranks
-from .runs import beginning, caches
-from .runs.outputs import whole_manifest
+from .runs import caches
+from .runs.advancing import Diverged, advance
+from .runs.beginning import Request, begun
 from .runs.results import conclude
-from .runs.run import Run, RunRecord, load_record, safe_run_id
-from .step_names import STEP_NAMES
-from .wiring import converting, training
+from .runs.run import Run
+from .runs.step import Step
+from .steps import STEPS, waves
 
 # Damage that only shows when a file is read sends a run back to its first step, at most so many times.
 MOST_REPAIRS = 20
+Result = TypeVar("Result")
 
 
 @frameworks.collecting_garbage_rarely()
 def run(
     config: Config, day: date | None = None, until: str = "publish", run_id: str | None = None, resume: bool = False
-) -> dict[str, Any]:
-    """Run every step up to and including `until`, and return what `--json` prints.
+) -> RunResult:
+    """Run the step `until` and all that it needs, and return what `--json` prints.
 
     A recorded run called `run_id` goes on with its own photos and settings. With `resume`, only its step `until`
     is sent to an engine, as Airflow's tasks need.
     """
-    if until not in STEP_NAMES:
-        raise InputError(f"There is no step {until!r}. The steps are {', '.join(STEP_NAMES)}.")
+    if until not in STEPS:
+        raise InputError(f"There is no step {until!r}. The steps are {', '.join(STEPS)}.")
     if config.launch.remote_steps:
         from .launchers.engines import run_on_engine
 
         return run_on_engine(config, day, until, run_id, resume, run)
-    run_id = safe_run_id(run_id) if run_id else None
-    recorded = load_record(config.workdir, run_id) if run_id else None
-    if recorded and training.LAUNCH in os.environ:
-        training.be_member(Run(config, recorded))
-        return {}
-    if recorded is None:
-        beginning.check_source(config, day, run_id)
-    steps = STEP_NAMES[: STEP_NAMES.index(until) + 1]
-    place = cluster.find_place(config.train)
-    meeting = f"{config.workdir}/locks/ranks/{digest(place and place.launch, str(day), run_id, until)}"
-    if place and place.rank:
-        return _follow(config, ranks.run_to_train(place.rank, meeting))
-    # The lock is shared with other runs, and exclusive of `photomill clean`.
-    with ranks.leading(place, meeting) as call_ranks, lock(f"{config.workdir}/locks/workdir", shared=True):
-        start = time.perf_counter()
-        generation, notices = caches.check(config.workdir)
-        for notice in notices:
-            log.warning(f"  {notice}")
-        with beginning.run_in_turn(config, day, run_id, until, resume) as (current, fresh):
-            current.generation, current.notices = generation, notices + current.notices
-            try:
-                return _run_steps(current, fresh, steps, call_ranks, start)
-            finally:
-                with suppress(PhotomillError):
-                    caches.note(config.workdir)
+    request, start = Request.checked(config, day, until, run_id, resume), time.perf_counter()
+    if ranks.follow_chief(request):
+        return cast(RunResult, {})
+    has_sibling = any(STEPS[until] in wave and len(wave) > 1 for wave in waves("publish", config))
+    with ranks.leading(request) as call_ranks, begun(request, has_sibling) as current:
+        current.call_ranks = call_ranks
+        goes_further = current.is_named and not current.facts.has_finished(until)
+        return take_through(current, waves(until, current.config), lambda: conclude(current, goes_further), start)
 
 
-def _run_steps(
-    current: Run, fresh: RunRecord | None, steps: tuple[str, ...], call_ranks: Callable[[str], None], start: float
-) -> dict[str, Any]:
-    """`fresh` is the record to go on with if `current` repeats a run and turns out to differ from it."""
-    goes_further = current.is_named and not current.record.has_finished(steps[-1])
-    # A named run that is taken a step at a time, as Airflow does, is likely to train on this machine next.
-    is_stepping = current.is_named and bool(current.record.steps) and cluster.CONTAINED not in os.environ
-    current.will_train = "train" in steps or is_stepping
-    if "train" in steps:
-        _fetch_weights_early(current)
+def take_through(current: Run, plan: list[list[Step]], end: Callable[[], Result], start: float) -> Result:
+    """Advance through `plan`, and then call `end`. Whatever turns out to be damaged on the way is made again."""
+    steps = [step for wave in plan for step in wave]
+    # A run of an earlier release can have gone past a step that did not exist then.
+    passed = {need for step in steps if current.facts.has_finished(step.name) for need in step.needs(current.config)}
+    skipped = passed - set(current.facts.steps)
+    for step in steps:
+        step.check_first(current)
     repairs = 0
     while True:
         try:
-            for step in steps:
-                advance(current, step, call_ranks, start)
+            for wave in plan:
+                advance(current, [step for step in wave if step.name not in skipped], start)
                 start = time.perf_counter()
-            return conclude(current, goes_further)
+            return end()
         except Diverged:
-            if fresh is None or current.record is fresh:
-                raise PhotomillError(f"The outputs of run {current.record.id} changed while it ran.") from None
-            current.record = fresh
+            if current.afresh is None:
+                raise PhotomillError(f"The outputs of run {current.facts.id} changed while it ran.") from None
+            current.facts, current.afresh, skipped = current.afresh, None, set()
         except (DamagedFile, FileNotFoundError) as error:
-            repairs += 1
-            if repairs > MOST_REPAIRS or not _repair(current, DamagedFile.of(error)):
+            repairs, damage = repairs + 1, DamagedFile.of(error)
+            if repairs > MOST_REPAIRS or not caches.discard(current.config.workdir, damage.location):
                 raise
-
-
-def _repair(current: Run, damage: DamagedFile) -> bool:
-    """False if the file is not part of any cache."""
-    if not caches.discard(current.config.workdir, damage.location):
-        return False
-    current.tell(caches.damage_notice(damage))
-    current.generation = caches.check(current.config.workdir).generation
-    current.manifests.clear()
-    return True
-
-
-def _fetch_weights_early(current: Run) -> None:
-    """Unreachable weights should not be found out only after a long conversion."""
-    config = current.config
-    if current.record.steps or config.train.mode == "scratch":
-        return
-    if not whole_manifest(current.output("convert", converting.key(current)), "convert"):
-        fetch_weights(config.model.backbone, config.model.weights)
-
-
-def _follow(config: Config, run_id: str | None) -> dict[str, Any]:
-    """A rank other than the chief, under mpirun or the like, only trains."""
-    if record := load_record(config.workdir, run_id) if run_id else None:
-        current = beginning.recorded_run(record, config, None)
-        training.execute(current, current.output("train"))
-    return {}
+            current.tell(caches.damage_notice(damage))
+            current.generation = caches.check(current.config.workdir).generation
+            current.manifests.clear()

@@ -1,4 +1,4 @@
-"""Step 1: check every photo and store it as a record, once."""
+"""Checks every photo and stores it as a record, once."""
 
 import math
 import uuid
@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core.data.photo_index import MISSING, Photo, status_counts, write_index
 from ..core.data.records import Checked, Record, RecordStore, read_tables, tables_in
+from ..core.data.reports import ConvertReport
 from ..core.runtime import frameworks
 from ..core.runtime.parallel import cores
 from ..core.runtime.process_pool import ProcessPool
@@ -17,18 +18,12 @@ from ..core.runtime.progress import polled_bar
 from ..core.settings import CLUSTER_BATCHES, BeamSettings, ConvertSettings
 from ..core.sources.entry import Entry
 from ..core.store import storage
-from ..core.store.locks import confirm_locks, lock
+from ..core.store.locks import confirm_locks, lock, remove_all
 from .batch import Target, convert_batch
 from .rejections import check_rejected
 
 # A batch's load is its share of these limits. One with less than the least is not worth sending.
 BATCH_PHOTOS, BATCH_BYTES, LEAST_LOAD = 1000, 64 * 2**20, 0.1
-
-
-class ConvertReport(NamedTuple):
-    images: dict[str, int]
-    new: int
-    notices: list[str]
 
 
 def convert(
@@ -63,7 +58,7 @@ def convert(
     photos = _mark_copies([_photo(entry, checked.get(key)) for key, entry in zip(keys, entries, strict=True)])
     write_index(output, photos)
     notices = check_rejected(photos, previous, settings.max_rejected, f"{output}/index.csv")
-    return ConvertReport(status_counts(photos), len(new & {photo.id for photo in photos}), notices)
+    return ConvertReport(images=status_counts(photos), new=len(new & {photo.id for photo in photos}), notices=notices)
 
 
 def _run_pipeline(entries: list[Entry], target: Target, pending: RecordStore, beam: BeamSettings) -> None:
@@ -137,9 +132,7 @@ def _commit(
     checked |= {row.key: row for row in rows}
     unlisted = shards - {record.shard for record in store.all_records()} if after_crash else set()
     leftovers = [store.shard(name) for name in unlisted if name.endswith((".tfrecord", ".partial"))]
-    for location in [*leftovers, pending.location]:
-        confirm_locks()
-        storage.remove(location)
+    remove_all([*leftovers, pending.location])
     return {record.id for record in records}
 
 

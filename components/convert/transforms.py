@@ -25,8 +25,8 @@ class ConvertPhotos(beam.PTransform):
         super().__init__()
         self.target, self.pool = target, pool
 
-    def expand(self, batches: Any) -> Any:
-        return batches | beam.Map(reporting, _convert, self.target, self.pool)
+    def expand(self, input_or_inputs: Any) -> Any:
+        return input_or_inputs | beam.Map(reporting, _convert, self.target, self.pool)
 
 
 class WriteRows(beam.PTransform):
@@ -36,8 +36,8 @@ class WriteRows(beam.PTransform):
         super().__init__()
         self.store = store
 
-    def expand(self, rows: Any) -> Any:
-        return rows | beam.Map(reporting, _write, self.store)
+    def expand(self, input_or_inputs: Any) -> Any:
+        return input_or_inputs | beam.Map(reporting, _write, self.store)
 
 
 def _convert(batch: list[Entry], target: Target, pool: ProcessPool | None) -> Rows:

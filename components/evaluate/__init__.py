@@ -1,39 +1,25 @@
-"""Step 5: score the trained model on the test split, each photo once."""
-
-from typing import Any, NamedTuple
+"""Scores the trained model on the test split, each photo once."""
 
 import numpy as np
 
 from ..core.data import metrics
 from ..core.data.dataset import Dataset
 from ..core.data.predictions import Predictions
-from ..core.models.embeddings import Embeddings
+from ..core.data.reports import EvaluateReport, Guess
+from ..core.models.embedder import Embedder
 from ..core.models.trained import TrainedModel
 from ..core.runtime.errors import InputError
 
 MISTAKES_SHOWN = 20
 
 
-class EvaluateReport(NamedTuple):
-    photos: int
-    accuracy: float
-    interval: tuple[float, float]
-    loss: float
-    per_class: dict[str, dict[str, Any]]
-    confusion: list[tuple[int, int, int]]
-    calibration: dict[str, Any]
-    mistakes: list[dict[str, Any]]
-    """The most confident ones first."""
-
-
-def evaluate(dataset: Dataset, trained: str, embeddings: Embeddings, output: str) -> EvaluateReport:
+def evaluate(dataset: Dataset, trained: str, embedder: Embedder, output: str) -> EvaluateReport:
     model = TrainedModel.load(trained)
     # Only a model that started from the served one can have seen a photo that is now in test.
     examples = [example for example in dataset.examples("test") if example.id not in model.seen]
     if not examples:
         raise InputError("The served model was trained on every test photo. Set train.from_served=false.")
-    scores = model.log_probabilities(embeddings.of(model.encoder, examples).features)
-    ids = [example.id for example in examples]
+    scores = model.log_probabilities(embedder.features(model.encoder, examples))
     Predictions(examples, scores).save(output)
 
     class_id = {name: at for at, name in enumerate(model.classes)}
@@ -50,7 +36,7 @@ def evaluate(dataset: Dataset, trained: str, embeddings: Embeddings, output: str
         confusion=metrics.confusion(truth, predicted),
         calibration=metrics.calibration(confidence, correct),
         mistakes=[
-            {"id": ids[row], "predicted": model.classes[predicted[row]], "probability": float(confidence[row])}
+            Guess(id=examples[row].id, predicted=model.classes[predicted[row]], probability=confidence[row])
             for row in wrong[:MISTAKES_SHOWN]
         ],
     )

@@ -1,20 +1,21 @@
-"""Step 6: write the SavedModel, reload it, and check it against the trained model on original files."""
+"""Writes the SavedModel, reloads it, and checks it against the trained model on original files."""
 
 import hashlib
 import tempfile
-from typing import NamedTuple
 
 import numpy as np
 
 from ..core.data.dataset import Dataset
 from ..core.data.photo_index import Photo, read_index
 from ..core.data.predictions import Predictions
-from ..core.models.trained import FILES, TUNED_BACKBONE, TrainedModel
+from ..core.data.reports import ExportReport
+from ..core.models.encoder import TRAINED_FILES, TUNED_BACKBONE
+from ..core.models.trained import TrainedModel
 from ..core.photos.decode import is_cmyk
 from ..core.photos.picture import Geometry
 from ..core.photos.pixels import on_canvas
 from ..core.runtime.errors import PhotomillError
-from ..core.serving.saved_model import TRAINED_FOLDER, ServedModel
+from ..core.serving.saved_model import TRAINED_FOLDER, LoadedModel
 from ..core.settings import ExportSettings
 from ..core.store import storage
 from .saved_model import write_saved_model
@@ -22,13 +23,6 @@ from .saved_model import write_saved_model
 CHECKED_PHOTOS = 12
 # Relative error of the logits. Both sides see the same pixels, so this only allows for a GPU's rounding.
 TOLERANCE = 0.03
-
-
-class ExportReport(NamedTuple):
-    checked: int
-    same_label: int
-    largest_difference: float
-    """In any class's probability."""
 
 
 def export(
@@ -42,15 +36,15 @@ def export(
     ):
         write_saved_model(model, transform_fn, scratch, settings.filename_signature)
         predictions = Predictions.load(evaluated, dataset)
-        report = _check(ServedModel(scratch), model.encoder.picture.geometry, predictions, dataset)
+        report = _check(LoadedModel(scratch), model.encoder.picture.geometry, predictions, dataset)
         # With these the model can be compared with a later one, or trained further, without its work directory.
-        for name in {*FILES, TUNED_BACKBONE} & {*storage.children(trained)}:
+        for name in {*TRAINED_FILES, TUNED_BACKBONE} & {*storage.children(trained)}:
             storage.copy(f"{trained}/{name}", f"{scratch}/{TRAINED_FOLDER}/{name}")
         storage.copy_folder(scratch, f"{output}/saved_model")
     return report
 
 
-def _check(served: ServedModel, geometry: Geometry, predictions: Predictions, dataset: Dataset) -> ExportReport:
+def _check(served: LoadedModel, geometry: Geometry, predictions: Predictions, dataset: Dataset) -> ExportReport:
     photos = {photo.id: photo for photo in read_index(dataset.location) if photo.status == "accepted"}
     by_confidence = np.argsort(predictions.log_probabilities.max(1), kind="stable")
     # The closest calls, where a small difference would change a label, and others from across the range.
@@ -59,7 +53,7 @@ def _check(served: ServedModel, geometry: Geometry, predictions: Predictions, da
     expected = predictions.log_probabilities[rows]
     examples = [predictions.examples[row] for row in rows]
     files = (_file_of(photos[example.id], dataset.image(example), geometry) for example in examples)
-    actual = np.concatenate([served.probabilities_of_any([file], geometry) for file in files])
+    actual = np.concatenate([served.probabilities([file], geometry) for file in files])
 
     # Logits, because a wrong normalisation hardly moves a probability that is near 1.
     visible = expected > -50
@@ -74,7 +68,7 @@ def _check(served: ServedModel, geometry: Geometry, predictions: Predictions, da
                 f"its logits are off by {found:.0%}, and {TOLERANCE:.0%} is allowed. Nothing was exported."
             )
     same = int((actual.argmax(1) == expected.argmax(1)).sum())
-    return ExportReport(len(rows), same, float(np.abs(actual - np.exp(expected)).max()))
+    return ExportReport(checked=len(rows), same_label=same, largest_difference=np.abs(actual - np.exp(expected)).max())
 
 
 def _file_of(photo: Photo, record: bytes, geometry: Geometry) -> bytes:

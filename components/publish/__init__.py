@@ -1,29 +1,22 @@
-"""Step 7: let the gate decide, and put a model that passes in the serving directory."""
+"""Lets the gate decide, and puts a model that passes in the serving directory."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ..core.data.reports import Check, EvaluateReport, Verdict
 from ..core.runtime.errors import InputError
 from ..core.serving.saved_model import description, opened_files
-from ..core.serving.versions import MODEL_CARD, RECORD, Serving, Version
+from ..core.serving.versions import MODEL_CARD, VERSION_FILE, Serving, Version
 from ..core.settings import GateSettings
 from ..core.store import inventory, storage
 from .card import heading, model_card
-from .gate import Check, judge
-
-
-class Verdict(NamedTuple):
-    outcome: str
-    """published, unchanged, superseded or held_back."""
-    version: int | None
-    """The served version afterwards."""
-    checks: list[Check]
+from .gate import Comparison, judge
 
 
 class Candidate(NamedTuple):
     saved_model: str
     version: Version
-    scores: dict[str, Any]
+    scores: EvaluateReport
     splits: dict[str, int]
 
     def add_to(self, serving: Serving, checks: list[Check]) -> Version:
@@ -34,7 +27,7 @@ class Candidate(NamedTuple):
 
 
 def publish(
-    candidate: Candidate, serving: Serving, settings: GateSettings, compare_with: Callable[[Version], dict[str, Any]]
+    candidate: Candidate, serving: Serving, settings: GateSettings, compare_with: Callable[[Version], Comparison]
 ) -> Verdict:
     """Safe to repeat, and to call from runs that finish together: each decides against what is served by then."""
     ours = candidate.version
@@ -42,22 +35,22 @@ def publish(
         served, history = serving.served(), serving.history()
         for version in history:
             if (version.run, version.model, version.action) == (ours.run, ours.model, "published"):
-                return Verdict("published", version.number, [Check(True, "It passed the gate.")])
+                return Verdict(outcome="published", version=version.number, checks=[Check(True, "It passed the gate.")])
         # A version that is damaged or misdated is replaced, even by the same model.
         if served and served.model == ours.model and serving.is_whole(served) and not served.is_misdated:
             outcome = "published" if served.run == ours.run else "unchanged"
-            return Verdict(
-                outcome, served.number, [Check(True, f"This model is already served, as version {served.number}.")]
-            )
+            check = Check(True, f"This model is already served, as version {served.number}.")
+            return Verdict(outcome=outcome, version=served.number, checks=[check])
         if served and (age := _newer_than(ours, history)):
-            return Verdict("superseded", served.number, [Check(False, f"A model trained on {age} has been published.")])
+            check = Check(False, f"A model trained on {age} has been published.")
+            return Verdict(outcome="superseded", version=served.number, checks=[check])
 
         checks = judge(candidate.scores, compare_with(served) if served else None, settings)
         if _was_rolled_back(ours, history):
             checks.append(Check(False, "This very model was rolled back."))
         if not all(check.passed for check in checks):
-            return Verdict("held_back", served.number if served else None, checks)
-        return Verdict("published", candidate.add_to(serving, checks).number, checks)
+            return Verdict(outcome="held_back", version=served.number if served else None, checks=checks)
+        return Verdict(outcome="published", version=candidate.add_to(serving, checks).number, checks=checks)
 
 
 def _newer_than(ours: Version, history: list[Version]) -> str:
@@ -95,11 +88,10 @@ def roll_back(serving: Serving, number: int | None, reason: str) -> Version:
         served = serving.version(kept[-1])
         if number is None:
             refused = {served.model, *(version.replaces for version in history if version.action == "rollback")}
-            number = max(
-                (old.number for old in history if old.number in kept and old.model not in refused), default=None
-            )
-            if number is None:
+            earlier = [old.number for old in history if old.number in kept and old.model not in refused]
+            if not earlier:
                 raise InputError(f"There is no model from before version {served.number} to go back to.")
+            number = max(earlier)
         if number not in kept:
             raise InputError(f"There is no version {number}. {serving.location} has {', '.join(map(str, kept))}.")
         target = serving.version(number)
@@ -107,6 +99,8 @@ def roll_back(serving: Serving, number: int | None, reason: str) -> Version:
             raise InputError(f"The model of version {number} is already the served one.")
         folder = serving.folder(number)
         body = storage.read(f"{folder}/{MODEL_CARD}").decode().partition("\n\n")[2]
-        files = target.files or opened_files(inventory.files_in(folder, lambda path: path not in (RECORD, MODEL_CARD)))
+        files = target.files or opened_files(
+            inventory.files_in(folder, lambda path: path not in (VERSION_FILE, MODEL_CARD))
+        )
         restored = target._replace(action="rollback", reason=reason or f"back to version {number}", files=files)
         return serving.add(folder, restored, lambda version: f"{heading(version)}\n\n{body}")

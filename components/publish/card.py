@@ -1,28 +1,25 @@
 """The model card that ships inside each version."""
 
 import re
-from typing import Any
 
+from ..core.data.reports import Check, EvaluateReport
+from ..core.models.encoder import Description
 from ..core.serving.versions import Version
-from .gate import Check
-
-FIGURES = ("precision", "recall", "f1")
 
 
 def model_card(
-    version: Version, model: dict[str, Any], scores: dict[str, Any], splits: dict[str, int], checks: list[Check]
+    version: Version, model: Description, scores: EvaluateReport, splits: dict[str, int], checks: list[Check]
 ) -> str:
-    low, high = scores["interval"]
-    encoder = model["encoder"]
+    (low, high), encoder = scores.interval, model.encoder
     rows = [
-        f"| {number} | {_text(name)} | {row['photos']} | {' | '.join(_share(row[key]) for key in FIGURES)} |"
-        for number, (name, row) in enumerate(scores["per_class"].items())
+        f"| {number} | {_text(name)} | {row.photos} | {' | '.join(map(_share, (row.precision, row.recall, row.f1)))} |"
+        for number, (name, row) in enumerate(scores.per_class.items())
     ]
-    size = encoder["picture"]["geometry"]["size"]
+    size = encoder.picture.geometry.size
     period = f" up to {version.data_day}" if version.data_day else ""
     return f"""{heading(version)}
 
-Backbone {_text(encoder["backbone"])} at {size} px, trained on {splits["train"]:,} photos{period}.
+Backbone {_text(encoder.backbone)} at {size} px, trained on {splits["train"]:,} photos{period}.
 
 ## Use
 
@@ -31,8 +28,8 @@ Backbone {_text(encoder["backbone"])} at {size} px, trained on {splits["train"]:
 
 ## Scores
 
-Accuracy is {scores["accuracy"]:.1%} (95% interval {low:.1%} to {high:.1%}) on {scores["photos"]:,} test photos, with a
-calibration error of {scores["calibration"]["error"]:.1%}. Expect less on photos unlike those.
+Accuracy is {scores.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}) on {scores.photos:,} test photos, with a
+calibration error of {scores.calibration.error:.1%}. Expect less on photos unlike those.
 
 | Id | Class | Test photos | Precision | Recall | F1 |
 |---|---|---|---|---|---|

@@ -1,7 +1,8 @@
 """Decides whether a model is good enough to serve. It reads only figures."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
+from ..core.data.reports import Check, ClassScores, EvaluateReport, Figures
 from ..core.runtime.progress import count, some
 from ..core.settings import GateSettings
 
@@ -9,64 +10,57 @@ from ..core.settings import GateSettings
 LEAST_CLASS_PHOTOS = 10
 
 
-class Check(NamedTuple):
-    passed: bool
-    text: str
+class Comparison(Figures):
+    """The candidate beside the served model, on the same test photos."""
+
+    photos: int
+    losses: int
+    wins: int
+    chance: float
+    """Of losing at least so badly, for two equally good models."""
+    served_recall: dict[str, float]
+    lost_classes: list[str]
+    renumbered: list[str]
 
 
-def judge(scores: dict[str, Any], comparison: dict[str, Any] | None, settings: GateSettings) -> list[Check]:
-    is_accurate = scores["accuracy"] >= settings.min_accuracy
+def judge(scores: EvaluateReport, comparison: Comparison | None, settings: GateSettings) -> list[Check]:
+    is_accurate = scores.accuracy >= settings.min_accuracy
     relation = "meets" if is_accurate else "is below"
-    checks = [
-        Check(
-            is_accurate,
-            f"Accuracy {scores['accuracy']:.1%} {relation} gate.min_accuracy ({settings.min_accuracy:.0%}).",
-        ),
-        *_class_checks(scores["per_class"], comparison, settings.min_class_recall),
-    ]
+    text = f"Accuracy {scores.accuracy:.1%} {relation} gate.min_accuracy ({settings.min_accuracy:.0%})."
+    checks = [Check(is_accurate, text), *_class_checks(scores.per_class, comparison, settings.min_class_recall)]
     if comparison is None:
         return [*checks, Check(True, "No model is served yet, so there is none to compare with.")]
-    if lost := comparison["lost_classes"]:
+    if lost := comparison.lost_classes:
         checks.append(Check(False, f"The served model knows classes that this one does not: {some(lost)}."))
-    elif renumbered := comparison["renumbered"]:
+    elif renumbered := comparison.renumbered:
         checks.append(Check(False, f"It would change the ids of {some(renumbered)}. The next run will keep them."))
     return [*checks, _regression(comparison, settings.significance)]
 
 
-def _class_checks(per_class: dict[str, Any], comparison: dict[str, Any] | None, least: float) -> list[Check]:
-    judged = {name: row["recall"] for name, row in per_class.items() if row["photos"] >= LEAST_CLASS_PHOTOS}
+def _class_checks(per_class: dict[str, ClassScores], comparison: Comparison | None, least: float) -> Iterator[Check]:
+    judged = {name: row.recall or 0 for name, row in per_class.items() if row.photos >= LEAST_CLASS_PHOTOS}
     weak = {name: f"{name} ({recall:.0%})" for name, recall in judged.items() if recall < least}
+    limit = f"gate.min_class_recall ({least:.0%})"
     if not judged:
-        return [Check(True, f"No class has the {LEAST_CLASS_PHOTOS} test photos that its recall needs to be judged.")]
-    if not weak:
-        return [
-            Check(
-                True, f"Each class with enough test photos ({len(judged):,}) meets gate.min_class_recall ({least:.0%})."
-            )
-        ]
+        yield Check(True, f"No class has the {LEAST_CLASS_PHOTOS} test photos that its recall needs to be judged.")
+    elif not weak:
+        yield Check(True, f"Each class with enough test photos ({len(judged):,}) meets {limit}.")
     # Holding a model back helps nobody with a class on which the served model is no better, such as a new one.
-    excused = [name for name in weak if comparison and comparison["served_recall"].get(name, 0) < least]
-    failed = [text for name, text in weak.items() if name not in excused]
-    checks = (
-        [Check(False, f"Recall is below gate.min_class_recall ({least:.0%}) for {some(failed)}.")] if failed else []
-    )
-    if excused:
-        names = some([weak[name] for name in excused])
-        checks.append(
-            Check(True, f"Recall is low for {names}, but the served model does not reach {least:.0%} there either.")
-        )
-    return checks
+    excused = [name for name in weak if comparison and comparison.served_recall.get(name, 0) < least]
+    if failed := [text for name, text in weak.items() if name not in excused]:
+        yield Check(False, f"Recall is below {limit} for {some(failed)}.")
+    if names := some([weak[name] for name in excused]):
+        yield Check(True, f"Recall is low for {names}, but the served model does not reach {least:.0%} there either.")
 
 
-def _regression(comparison: dict[str, Any], significance: float) -> Check:
-    if not comparison["photos"]:
-        return Check(
-            True, "No test photo is both new to the served model and of a class that it knows, so none was compared."
-        )
-    is_worse = comparison["chance"] < significance
+def _regression(comparison: Comparison, significance: float) -> Check:
+    if not comparison.photos:
+        text = "No test photo is both new to the served model and of a class that it knows, so none was compared."
+        return Check(True, text)
+    is_worse = comparison.chance < significance
     return Check(
         not is_worse,
         f"It is {'worse' if is_worse else 'no worse'} than the served model: "
-        f"on the same {count(comparison['photos'], 'test photo')} "
-        f"it fixes {comparison['wins']:,} and breaks {comparison['losses']:,} (p = {comparison['chance']:.2g}).",
+        f"on the same {count(comparison.photos, 'test photo')} "
+        f"it fixes {comparison.wins:,} and breaks {comparison.losses:,} (p = {comparison.chance:.2g}).",
     )

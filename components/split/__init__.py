@@ -1,12 +1,12 @@
-"""Step 2: put each photo in train, eval or test."""
+"""Puts each photo in train, eval or test."""
 
 from collections import Counter, defaultdict
-from typing import NamedTuple
 
 from ..core.data.buckets import SPLITS, Buckets
 from ..core.data.dataset import Example
 from ..core.data.photo_index import Photo, read_index, status_counts, write_index
 from ..core.data.records import Record, RecordStore
+from ..core.data.reports import SplitReport
 from ..core.runtime.errors import InputError
 from ..core.runtime.progress import count, some
 from ..core.settings import SplitSettings
@@ -17,17 +17,6 @@ from .shards import place
 
 # Copies that do not cross from train into another split are only reported, so a sample of them is enough.
 MOST_HARMLESS_COPIES = 200
-
-
-class SplitReport(NamedTuple):
-    images: dict[str, int]
-    splits: dict[str, int]
-    classes: dict[str, dict[str, int]]
-    """Photos per class and split, in the order of the classes' first days and then of their names."""
-    content: dict[str, str]
-    """Per split, a digest of its photos and labels. Renaming or copying files leaves it as it is."""
-    look_alikes: list[tuple[str, str]]
-    notices: list[str]
 
 
 def split(converted: str, store: RecordStore, output: str, settings: SplitSettings) -> SplitReport:
@@ -56,9 +45,11 @@ def split(converted: str, store: RecordStore, output: str, settings: SplitSettin
     for name, chosen in members.items():
         examples = place([(records[photo.id], photo.label) for photo in chosen], store)
         formats.write_table(f"{output}/{name}.parquet", Example, examples)
-        content[name] = digest([example[:2] for example in examples])
-    sizes = {name: len(chosen) for name, chosen in members.items()}
-    return SplitReport(status_counts(photos), sizes, classes, content, look_alikes, notices + small)
+        content[name] = digest([(example.id, example.label) for example in examples])
+    images, sizes = status_counts(photos), {name: len(chosen) for name, chosen in members.items()}
+    return SplitReport(
+        images=images, splits=sizes, classes=classes, content=content, look_alikes=look_alikes, notices=notices + small
+    )
 
 
 def _check_classes(photos: list[Photo]) -> None:

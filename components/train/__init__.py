@@ -1,186 +1,101 @@
-"""Step 4: train the classifier, on one process or as one member of a group."""
+"""Trains the classifier, on one process or as one member of a group."""
 
 import hashlib
 import resource
 import sys
 import time
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from contextlib import closing
 
 import numpy as np
 
 from ..core.data.dataset import Dataset
-from ..core.models.catalog import ModelSettings
-from ..core.models.embeddings import Embeddings
-from ..core.models.encoder import Encoder
-from ..core.models.inference import needs_no_keras
-from ..core.models.trained import NEVER, TUNED_BACKBONE, Head, TrainedModel, apply_head
+from ..core.data.reports import TrainReport, TransformReport
+from ..core.models.embedder import Embedder
+from ..core.models.encoder import TUNED_BACKBONE, Encoder
+from ..core.models.method import Method
+from ..core.models.trained import NEVER, Head, TrainedModel, apply_head
+from ..core.runtime import frameworks
 from ..core.runtime.cluster import Cluster
-from ..core.runtime.devices import Device, choose_backend
+from ..core.runtime.devices import choose_backend
 from ..core.runtime.progress import count, log
-from ..core.settings import AugmentSettings, TrainSettings
 from ..core.store import storage
+from . import recipes
+from .backend import Backend
 from .calibration import fit_temperature
-from .engine import Engine
-from .job import Job
-from .spread import Spread
-from .suspects import suspect_labels
+from .job import Job, Start
+from .probe import Labelled
 from .tensorboard import write_curves
-from .update import Earlier, plan_update
-
-
-class TrainReport(NamedTuple):
-    device: str
-    members: list[str]
-    embedded: int
-    """Photos that this process embedded."""
-    encoders: list[str]
-    stages: dict[str, dict[str, Any]]
-    temperature: float
-    suspects: list[dict[str, Any]]
-    elapsed_seconds: float
-    peak_memory_bytes: int
-    peak_device_memory_bytes: int | None
+from .update import plan_update
 
 
 def train(
     dataset: Dataset,
-    embeddings: Embeddings,
-    encoder: Encoder,
-    classes: Sequence[str],
-    counts: Sequence[int],
+    analysis: TransformReport,
+    embedder: Embedder,
+    start: Start,
+    method: Method,
     output: str,
-    model: ModelSettings,
-    settings: TrainSettings,
-    augment: AugmentSettings,
-    cluster: Cluster = Cluster(),  # noqa: B008 - immutable
-    already_seen: frozenset[str] = frozenset(),
-    earlier: Earlier | None = None,
+    cluster: Cluster,
 ) -> TrainReport | None:
-    """Write the trained model to `output`, resuming from any checkpoint there. Only the chief gets a report.
+    """Write the trained model to `output`, resuming from any checkpoint there. Only the chief gets a report."""
+    began = time.perf_counter()
+    counts = {name: photos for name, photos in zip(analysis.classes, analysis.counts, strict=True) if photos}
+    offsets = np.log(np.array([*counts.values()], np.float32) / max(analysis.counts)) * np.float32(method.train.balance)
+    examples = dataset.examples("train"), dataset.examples("eval")
+    job = Job(dataset, embedder, start.encoder, method, cluster, output, list(counts), *examples, offsets)
+    if cluster.me.role == "evaluator" or (cluster.has_servers and cluster.rank):
+        frameworks.keras("tensorflow")
+        from .parameter_servers import assist
 
-    `already_seen` are the photos that the encoder's weights were trained on. The head of an `earlier` training is
-    updated if that is sound, and much quicker than fitting anew.
-    """
-    start = time.perf_counter()
-    live = [at for at, photos in enumerate(counts) if photos]
-    position = {classes[at]: number for number, at in enumerate(live)}
-    fitted, held_out = dataset.examples("train"), dataset.examples("eval")
-    learned = fitted + held_out
-    labels = np.array([position[example.label] for example in learned], np.int32)
-    offsets = np.log(np.array([counts[at] for at in live], np.float32) / max(counts)) * np.float32(settings.balance)
-    job = Job(
-        dataset, embeddings, encoder, fitted, held_out, labels, offsets, model, settings, augment, cluster, output
-    )
+        return assist(job)
 
-    if cluster.me.role in ("ps", "evaluator") or (cluster.has_servers and cluster.rank):
-        return _assist(job)
-    update = plan_update(earlier, job, classes) if earlier and job.only_probes else None
-    if update:
-        job, already_seen = update.job, already_seen | update.model.seen
-    engine, cut = _engine(job), len(job.train)
-    device = engine.device if engine else Device("OpenVINO", "cpu", "CPU", 1)
-    if not cluster.rank:
-        log.info(f"  on {device}, in {count(len(cluster.members), 'process', 'processes')}")
-    head, stages, suspects, embedded, eval_features = None, {}, [], 0, None
-    if job.trains_on_embeddings:
-        features, embedded = _embed_all(job)
-        if cluster.rank and job.only_probes:
-            return None
-        spread = Spread(features[:cut])
-        if update:
-            (head, stages["head"]), suspects = update.fit_head(features, spread), update.suspects(features)
-        else:
-            head, stages["head"] = job.fit_head(features, spread, engine)
-            suspects = [] if cluster.rank else suspect_labels(learned, features, labels, cut, spread, list(position))
-        eval_features = features[cut:].copy()
-        del features
-    tensors = None
-    if engine:
-        if job.trains_on_photos:
-            head, tensors, stages["network"] = job.fit_network(head, engine)
-        engine.close()
-    if cluster.rank or head is None:
-        return None
-
-    final = _save_backbone(encoder, tensors, output) if tensors and settings.mode != "frozen" else encoder
-    if eval_features is None or job.trains_on_photos:
-        eval_features, more = embeddings.of(final, held_out)
-        # The test photos are embedded here, where the accelerator is. Their labels are not read.
-        embedded += more + embeddings.of(final, dataset.examples("test")).new
-    temperature, _ = fit_temperature(apply_head(head, eval_features), job.labels[cut:])
-    seen = {example.id for example in learned} | already_seen
-    TrainedModel(final, list(classes), _finished(head, temperature, live, len(classes)), seen).save(output)
-    for name, stage in stages.items():
-        write_curves(f"{output}/tensorboard/{name}", stage["history"], "epoch")
-    return TrainReport(
-        device=str(device),
-        members=[member.role for member in cluster.members],
-        embedded=embedded,
-        encoders=sorted({encoder.key, final.key}),
-        stages=stages,
-        temperature=temperature,
-        suspects=suspects,
-        elapsed_seconds=time.perf_counter() - start,
-        peak_memory_bytes=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        * (1 if sys.platform == "darwin" else 1024),
-        peak_device_memory_bytes=engine.peak_device_memory() if engine else None,
-    )
-
-
-def _engine(job: Job) -> Engine | None:
-    """None if nothing needs Keras."""
-    # A probe needs no exchange of gradients: its workers only share out the embedding.
-    cluster, alone = job.cluster, job.only_probes
-    if alone and needs_no_keras(job.encoder.backbone, job.settings.device):
-        return None
-    if choose_backend(job.settings) == "jax":
-        from .jax_engine import JaxEngine
-
-        return JaxEngine(cluster, job.settings.device, alone)
-    if cluster.has_servers:
-        from .parameter_server import ParameterServerEngine
-
-        return ParameterServerEngine(cluster, job.settings.device)
-    from .tf_engine import TensorFlowEngine
-
-    return TensorFlowEngine(cluster, job.settings.device, alone)
-
-
-def _embed_all(job: Job) -> tuple[np.ndarray, int]:
-    """Rows for train and eval. Test is embedded too if the backbone stays as it is."""
-    trainers = len(job.cluster.trainers)
-    share = (job.cluster.rank % trainers, trainers)
-    new = (
-        job.embeddings.of(job.encoder, job.dataset.examples("test"), *share).new if job.settings.mode == "frozen" else 0
-    )
-    features, more = job.embeddings.of(job.encoder, job.train + job.held_out, *share, exact=False)
-    new += more
-    if trainers > 1:
-        log.info(f"  {job.cluster.me.role} {job.cluster.rank} embedded {count(new, 'photo')}")
-    return features, new
-
-
-def _assist(job: Job) -> None:
-    """Be a parameter server, one of its workers, or the evaluator."""
-    from .parameter_server import serve
-    from .tf_engine import choose_devices
-
-    role = job.cluster.me.role
-    choose_devices(job.cluster, job.settings.device if role == "worker" else "cpu" if role == "ps" else "auto")
-    stages = []
-    if role != "ps" and job.trains_on_embeddings:
-        features, _ = _embed_all(job)
-        if not job.head_uses_probe:
-            stages.append(("head", job.head_feed(features, None), lambda: job.head_model(features.shape[1])))
-    if role != "ps" and job.trains_on_photos:
-        stages.append(("network", job.photo_feed(None), lambda: job.network(None)[0]))
-    if role == "evaluator":
-        from .evaluator import score_checkpoints
-
-        score_checkpoints(job.cluster, job.output, stages)
+    backend, seen = None, start.seen | {example.id for example in job.train + job.held_out}
+    if method.recipe != "probe":
+        with closing(backend := _open_backend(job)):
+            fitted = recipes.ON_KERAS[method.recipe](job, backend)
+    elif update := start.earlier and plan_update(start.earlier, job, analysis.classes):
+        fitted, seen = update.fit(), seen | update.model.seen
     else:
-        serve(job.cluster, [feed for _, feed, _ in stages])
+        fitted = recipes.probe(job, method.train.epochs)
+    if cluster.rank:
+        return None
+
+    encoder = _save_backbone(job.encoder, fitted.tensors, output) if fitted.tensors else job.encoder
+    if fitted.tensors:
+        # The embed step could not know these weights, and the accelerator is here. No test label is read.
+        embedder.add_missing(encoder, job.held_out + dataset.examples("test"))
+    held_out = fitted.held_out or Labelled(embedder.features(encoder, job.held_out), job.labels(job.held_out))
+    temperature, _ = fit_temperature(apply_head(fitted.head, held_out.features), held_out.labels)
+    TrainedModel(encoder, analysis.classes, _finished(fitted.head, temperature, analysis), set(seen)).save(output)
+    for name, stage in fitted.stages.items():
+        write_curves(f"{output}/tensorboard/{name}", stage.history, "epoch")
+    peak_memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return TrainReport(
+        device=str(backend.device) if backend else "",
+        members=[member.role for member in cluster.members],
+        embedded=embedder.new,
+        encoders=sorted({job.encoder.key, encoder.key}),
+        stages=fitted.stages,
+        temperature=temperature,
+        suspects=fitted.suspects,
+        elapsed_seconds=time.perf_counter() - began,
+        peak_memory_bytes=peak_memory if sys.platform == "darwin" else 1024 * peak_memory,
+        peak_device_memory_bytes=backend.peak_device_memory() if backend else None,
+    )
+
+
+def _open_backend(job: Job) -> Backend:
+    if choose_backend(job.method.train) == "jax":
+        from .jax_backend import JaxBackend as Chosen
+    elif job.cluster.has_servers:
+        frameworks.keras("tensorflow")
+        from .parameter_servers.chief import ParameterServerBackend as Chosen
+    else:
+        from .tf_backend import TensorFlowBackend as Chosen
+    backend = Chosen(job.cluster, job.method.train)
+    if not job.cluster.rank:
+        log.info(f"  on {backend.device}, in {count(len(job.cluster.members), 'process', 'processes')}")
+    return backend
 
 
 def _save_backbone(encoder: Encoder, tensors: dict[str, np.ndarray], output: str) -> Encoder:
@@ -191,8 +106,9 @@ def _save_backbone(encoder: Encoder, tensors: dict[str, np.ndarray], output: str
     return encoder.model_copy(update={"weights": location, "weights_identity": hashlib.sha256(data).hexdigest()})
 
 
-def _finished(head: Head, temperature: float, live: list[int], classes: int) -> Head:
+def _finished(head: Head, temperature: float, analysis: TransformReport) -> Head:
     """The head with the temperature folded in, and an output for every class id."""
-    kernel, bias = np.zeros((len(head[-1][0]), classes), np.float32), np.full(classes, NEVER, np.float32)
-    kernel[:, live], bias[live] = head[-1][0] / temperature, head[-1][1] / temperature
-    return [*head[:-1], (kernel, bias)]
+    (*hidden, (fitted_kernel, fitted_bias)), is_live = head, np.array(analysis.counts) > 0
+    kernel, bias = np.zeros((len(fitted_kernel), len(is_live)), np.float32), np.full(len(is_live), NEVER, np.float32)
+    kernel[:, is_live], bias[is_live] = fitted_kernel / temperature, fitted_bias / temperature
+    return [*hidden, (kernel, bias)]

@@ -2,19 +2,30 @@
 
 import json
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
+from ..core.data.reports import Curves
 from ..core.runtime.errors import DamagedFile
 from ..core.runtime.progress import log
 from ..core.store import formats, storage
 
-KEPT = 2
+KEPT, GROUPS = 2, ("weights", "optimizer", "best")
+
+
+class Progress(TypedDict):
+    step: int
+    steps_per_epoch: int
+    taken: int
+    """Unlike `step`, this never falls when the number of devices changes, so it names the checkpoints."""
+    history: Curves
+    totals: list[float]
+    stopped: bool
 
 
 class Checkpoint(NamedTuple):
-    progress: dict[str, Any]
+    progress: Progress
     weights: list[np.ndarray]
     optimizer: list[np.ndarray]
     best: list[np.ndarray]
@@ -31,7 +42,7 @@ class Checkpoints:
 
     def load(self, name: str) -> Checkpoint:
         arrays = formats.read_arrays(f"{self.folder}/{name}")
-        groups = ([value for key, value in arrays.items() if key.startswith(group)] for group in Checkpoint._fields[1:])
+        groups = ([value for key, value in arrays.items() if key.startswith(group)] for group in GROUPS)
         return Checkpoint(json.loads(str(arrays["progress"])), *groups)
 
     def latest(self) -> Checkpoint | None:
@@ -46,9 +57,7 @@ class Checkpoints:
         """Write in the background, so that the device keeps training."""
         self.wait()
         arrays = {
-            f"{group}{number}": value
-            for group in Checkpoint._fields[1:]
-            for number, value in enumerate(getattr(checkpoint, group))
+            f"{group}{number}": value for group in GROUPS for number, value in enumerate(getattr(checkpoint, group))
         }
         name = f"step-{checkpoint.progress['taken']:09d}.npz"
         self._writing = self._writer.submit(self._write, name, arrays | {"progress": json.dumps(checkpoint.progress)})

@@ -44,14 +44,8 @@ class Classifier(keras.Model):
         self.dense = []
         widths = [features, *settings.hidden, len(offsets)]
         for number, width in enumerate(widths[1:]):
-            start = (
-                {
-                    "kernel_initializer": constant("kernel", head[number][0]),
-                    "bias_initializer": constant("bias", head[number][1]),
-                }
-                if head
-                else {}
-            )
+            given = dict(zip(("kernel", "bias"), head[number], strict=True)) if head else {}
+            start = {f"{name}_initializer": constant(name, value) for name, value in given.items()}
             self.dense.append(keras.layers.Dense(width, dtype="float32", **start))
             self.dense[-1].build((None, widths[number]))
         self.built = True
@@ -79,9 +73,9 @@ class Classifier(keras.Model):
         totals = ops.concatenate([ops.stack([photos, hits]), ops.ones(len(TEMPERATURES), "float32") * loss * photos])
         if self.backbone is not None and self.backbone.trainable:
             loss = (1 - LABEL_SMOOTHING) * loss - LABEL_SMOOTHING * ops.mean(scores)
-        for layer in self.dense if self.settings.l1 or self.settings.l2 else ():
-            kernel = ops.convert_to_tensor(layer.kernel)
-            loss += self.settings.l1 * ops.sum(ops.abs(kernel)) + (self.settings.l2 or 0) * ops.sum(kernel * kernel)
+        if self.settings.l1 or self.settings.l2:
+            for kernel in (ops.convert_to_tensor(layer.kernel) for layer in self.dense):
+                loss += self.settings.l1 * ops.sum(ops.abs(kernel)) + (self.settings.l2 or 0) * ops.sum(kernel * kernel)
         return loss, totals
 
     def score(self, batch: Batch) -> Tensor:

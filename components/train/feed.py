@@ -28,7 +28,7 @@ class Batch(NamedTuple):
     seeds: Any
 
 
-class Rows(NamedTuple):
+class Inputs(NamedTuple):
     load: Callable[[np.ndarray], np.ndarray]
     labels: np.ndarray
 
@@ -36,7 +36,9 @@ class Rows(NamedTuple):
 class Feed:
     """Worker `rank` reads rows `rank`, `rank + ranks`, … and no others. All workers take equally many steps."""
 
-    def __init__(self, train: Rows, held_out: Rows, batch_size: int, seed: int, rank: int = 0, ranks: int = 1) -> None:
+    def __init__(
+        self, train: Inputs, held_out: Inputs, batch_size: int, seed: int, rank: int = 0, ranks: int = 1
+    ) -> None:
         self.train, self.held_out, self.batch_size = train, held_out, batch_size
         self.seed, self.rank, self.ranks = seed, rank, ranks
         self.steps_per_epoch = -(-len(train.labels) // (batch_size * ranks))
@@ -67,10 +69,10 @@ class Feed:
 class PhotoLoader:
     """Keeps as many decoded photos as fit in `memory` bytes. The rest are decoded each time."""
 
-    def __init__(self, decoder: CanvasReader, examples: Sequence[Example], memory: int) -> None:
-        self.decoder, self.examples = decoder, examples
+    def __init__(self, reader: CanvasReader, examples: Sequence[Example], memory: int) -> None:
+        self.reader, self.examples = reader, examples
         # Untouched pages cost nothing, so a worker pays only for the rows that it reads.
-        self.kept = np.empty((min(len(examples), memory // math.prod(decoder.shape)), *decoder.shape), np.uint8)
+        self.kept = np.empty((min(len(examples), memory // math.prod(reader.shape)), *reader.shape), np.uint8)
         self.slots, self.used = np.full(len(examples), -1), 0
         self._lock = threading.Lock()
 
@@ -78,7 +80,7 @@ class PhotoLoader:
         slots = self.slots[rows]
         if (slots >= 0).all():
             return self.kept[slots]
-        decoded = self.decoder([self.examples[row] for row in rows[slots < 0]])
+        decoded = self.reader([self.examples[row] for row in rows[slots < 0]])
         self._keep(rows[slots < 0], decoded)
         if (slots < 0).all():
             return decoded

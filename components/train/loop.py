@@ -3,19 +3,19 @@
 import hashlib
 import time
 from collections.abc import Callable
-from typing import Any
 
 import keras
 import numpy as np
 
+from ..core.data.reports import LoopStage
 from ..core.runtime.errors import InputError, PhotomillError
 from ..core.runtime.progress import bar, log
 from ..core.runtime.user_code import load_named
 from ..core.settings import TrainSettings
+from .backend import Backend
 from .calibration import kept_epoch
-from .checkpoints import Checkpoint, Checkpoints, assign, values_of
+from .checkpoints import Checkpoint, Checkpoints, Progress, assign, values_of
 from .classifier import TOTALS, Classifier, summarize
-from .engine import Engine
 from .feed import Feed
 from .plan import Plan
 from .tensorboard import write_curves
@@ -28,19 +28,25 @@ class Loop:
     """Trains `model` and leaves it with its best weights. Every worker runs this; only the chief writes."""
 
     def __init__(
-        self, engine: Engine, model: Classifier, feed: Feed, plan: Plan, settings: TrainSettings, output: str, name: str
+        self,
+        backend: Backend,
+        model: Classifier,
+        feed: Feed,
+        plan: Plan,
+        settings: TrainSettings,
+        output: str,
+        name: str,
     ) -> None:
-        self.engine, self.model, self.feed, self.plan, self.settings = engine, model, feed, plan, settings
-        self.is_chief, self.curves = engine.rank == 0, f"{output}/tensorboard/{name}"
+        self.backend, self.model, self.feed, self.plan, self.settings = backend, model, feed, plan, settings
+        self.is_chief, self.curves = backend.rank == 0, f"{output}/tensorboard/{name}"
         self.steps = plan.steps(feed.steps_per_epoch)
         self.checkpoints, self.saved_at = Checkpoints(f"{output}/checkpoints/{name}"), time.monotonic()
-        with engine.scope():
-            self.optimizer = model.optimizer = plan.build_optimizer(self.steps, engine.replicas)
+        with backend.scope():
+            self.optimizer = model.optimizer = plan.build_optimizer(self.steps, backend.replicas)
             self.optimizer.build(model.trainable_variables)
-        self.progress: dict[str, Any] = {
+        self.progress: Progress = {
             "step": 0,
             "steps_per_epoch": feed.steps_per_epoch,
-            # Unlike `step`, this only grows when the number of devices changes, so it names the checkpoints.
             "taken": 0,
             "history": [],
             "totals": [0] * TOTALS,
@@ -50,12 +56,12 @@ class Loop:
         if checkpoint := self.checkpoints.latest():
             self._resume(checkpoint)
         self.first_step = self.progress["step"]
-        self.session = engine.session(model, self.optimizer, feed, range(self.first_step, self.steps))
+        self.session = backend.session(model, self.optimizer, feed, range(self.first_step, self.steps))
         own = [load_named(callback)() for callback in settings.callbacks] if self.is_chief else []
         self.callbacks = keras.callbacks.CallbackList(own, model=model, epochs=plan.epochs, steps=feed.steps_per_epoch)
         self.seconds, self.timed_steps, self.waited = 0.0, 0, 0.0
 
-    def run(self, starts_trained: bool = False) -> dict[str, Any]:
+    def run(self, starts_trained: bool = False) -> LoopStage:
         """With `starts_trained`, the starting weights compete too, so that training cannot make things worse."""
         self.model.stop_training = False
         self.callbacks.on_train_begin()
@@ -69,26 +75,28 @@ class Loop:
         self.session.synchronize()
         self._check_workers_agree()
         assign(self.model.weights, self.best)
-        batch = self.feed.batch_size * self.engine.ranks
-        return {
-            "history": self.progress["history"],
-            "epoch": kept_epoch(self.progress["history"]),
-            "steps": self.progress["step"],
-            "resumed_from": self.first_step,
-            "batch_size": batch,
-            "learning_rate": self.plan.peak_rate(self.engine.replicas),
-            "photos_per_second": self.timed_steps * batch / self.seconds if self.seconds else None,
-            "input_wait_seconds": self.waited,
-            "flops_per_photo": self.session.forward_flops() if self.is_chief else None,
-        }
+        batch = self.feed.batch_size * self.backend.ranks
+        return LoopStage(
+            history=self.progress["history"],
+            epoch=kept_epoch(self.progress["history"]),
+            steps=self.progress["step"],
+            resumed_from=self.first_step,
+            batch_size=batch,
+            learning_rate=self.plan.peak_rate(self.backend.replicas),
+            photos_per_second=self.timed_steps * batch / self.seconds if self.seconds else None,
+            input_wait_seconds=self.waited,
+            flops_per_photo=self.session.forward_flops() if self.is_chief else None,
+            precision=keras.config.dtype_policy().name,
+        )
 
     def _resume(self, checkpoint: Checkpoint) -> None:
         saved, per_epoch = checkpoint.progress, self.feed.steps_per_epoch
-        self.progress, self.best = {"taken": saved["step"], **saved}, checkpoint.best
+        self.progress, self.best = saved, checkpoint.best
+        saved.setdefault("taken", saved["step"])
         if saved.get("steps_per_epoch") != per_epoch:
             # On another number of devices a step holds other photos, so only whole epochs carry over.
-            epochs = max((row["epoch"] for row in saved["history"]), default=0)
-            self.progress |= {"step": epochs * per_epoch, "steps_per_epoch": per_epoch, "totals": [0] * TOTALS}
+            epochs = int(max((row["epoch"] for row in saved["history"]), default=0))
+            self.progress.update(step=epochs * per_epoch, steps_per_epoch=per_epoch, totals=[0] * TOTALS)
         assign(self.model.weights, checkpoint.weights)
         # With float16 on only one of the two machines the optimisers differ, and this one starts afresh.
         if len(checkpoint.optimizer) == len(self.optimizer.variables):
@@ -117,10 +125,9 @@ class Loop:
                 self.timed_steps += len(steps)
             self._check_finite(totals, steps.stop)
             self.progress["taken"] += len(steps)
-            self.progress |= {"step": steps.stop, "totals": (totals + self.progress["totals"]).tolist()}
-            if steps.stop < end and self._chief_says(
-                time.monotonic() - self.saved_at > self.settings.checkpoint_seconds
-            ):
+            self.progress.update(step=steps.stop, totals=(totals + self.progress["totals"]).tolist())
+            is_due = time.monotonic() - self.saved_at > self.settings.checkpoint_seconds
+            if steps.stop < end and self._chief_says(is_due):
                 self.session.synchronize()
                 self._save()
         self._end_epoch(epoch + 1, summarize(np.array(self.progress["totals"])))
@@ -129,29 +136,28 @@ class Loop:
         self.session.synchronize()
         totals = self.session.evaluate()
         self._check_finite(totals, self.progress["step"])
-        row = {"epoch": epoch, **trained, **summarize(totals, "eval_")}
-        self.progress["history"].append(row)
+        figures = trained | summarize(totals, "eval_")
+        self.progress["history"].append({"epoch": epoch, **figures})
         self.session.synchronize()
         if kept_epoch(self.progress["history"]) == epoch:
             self.best = values_of(self.model.weights)
         if epoch:
-            self.callbacks.on_epoch_end(epoch - 1, {key.replace("eval_", "val_"): row[key] for key in [*row][1:]})
+            self.callbacks.on_epoch_end(
+                epoch - 1, {key.replace("eval_", "val_"): value for key, value in figures.items()}
+            )
         # Fine-tuning often falls behind its start before it overtakes it, so epoch 0 sets no bar for patience.
-        lowest = min(
-            (row for row in self.progress["history"] if row["epoch"] or not epoch), key=lambda row: row["eval_loss"]
-        )
-        is_stuck = epoch - lowest["epoch"] >= self.plan.patience
-        self.progress |= {"totals": [0] * TOTALS, "stopped": self._chief_says(is_stuck or self.model.stop_training)}
+        losses = {row["epoch"]: row["eval_loss"] for row in self.progress["history"] if row["epoch"]}
+        is_stuck = epoch - min(losses, key=losses.__getitem__, default=0) >= self.plan.patience
+        self.progress.update(totals=[0] * TOTALS, stopped=self._chief_says(is_stuck or self.model.stop_training))
         self._save()
         if self.is_chief:
             write_curves(self.curves, self.progress["history"], "epoch")
             if self.model.backbone is not None:
-                log.info(
-                    f"  epoch {epoch}: " + ", ".join(f"{key.replace('_', ' ')} {row[key]:.3f}" for key in [*row][1:])
-                )
+                shown = (f"{key.replace('_', ' ')} {value:.3f}" for key, value in figures.items())
+                log.info(f"  epoch {epoch}: {', '.join(shown)}")
 
     def _chief_says(self, answer: bool) -> bool:
-        return bool(self.engine.total(np.array([answer and self.is_chief], np.float32))[0])
+        return bool(self.backend.total(np.array([answer and self.is_chief], np.float32))[0])
 
     def _save(self) -> None:
         self.saved_at = time.monotonic()
@@ -161,19 +167,17 @@ class Loop:
 
     def _check_finite(self, totals: np.ndarray, step: int) -> None:
         if not np.isfinite(totals).all():
-            rate = self.plan.learning_rate
-            raise InputError(
-                f"The loss is no longer finite at step {step:,}. Lower train.learning_rate (now {rate:g})."
-            )
+            advice = f"Lower train.learning_rate (now {self.plan.learning_rate:g})."
+            raise InputError(f"The loss is no longer finite at step {step:,}. {advice}")
 
     def _check_workers_agree(self) -> None:
-        if self.engine.ranks == 1:
+        if self.backend.ranks == 1:
             return
         fingerprint = hashlib.sha256(b"".join(value.tobytes() for value in values_of(self.model.weights))).digest()
-        log.info(f"  worker {self.engine.rank} ends with weights {fingerprint.hex()[:16]}")
-        table = np.zeros((self.engine.ranks, len(fingerprint)), np.float32)
-        table[self.engine.rank] = list(fingerprint)
-        if (self.engine.total(table) != table[self.engine.rank]).any():
+        log.info(f"  worker {self.backend.rank} ends with weights {fingerprint.hex()[:16]}")
+        table = np.zeros((self.backend.ranks, len(fingerprint)), np.float32)
+        table[self.backend.rank] = list(fingerprint)
+        if (self.backend.total(table) != table[self.backend.rank]).any():
             raise PhotomillError(
                 "The workers ended with different weights. Check that they run the same code and devices."
             )

@@ -5,12 +5,10 @@ from typing import Any, NamedTuple
 
 from ..core.models.catalog import ModelSettings, describe
 from ..core.runtime import frameworks
-from ..core.settings import AugmentSettings, TrainSettings
+from ..core.settings import TrainSettings
 
 EPOCHS = {"frozen": 100, "fine_tune": 10, "scratch": 50}
 PATIENCE = {"frozen": 10, "fine_tune": 5, "scratch": 10}
-# No mirroring: it would make classes such as "b" and "d", or "left" and "right", impossible to learn.
-DEFAULT_AUGMENTATION = AugmentSettings(crop=0.5, contrast=0.2, brightness=0.1)
 # How each optimiser's usual rate compares with Adam's.
 RATE_FACTORS = {"sgd": 30.0, "adadelta": 1000.0}
 WARM_UP_SHARE = 0.1
@@ -54,13 +52,3 @@ class Plan(NamedTuple):
         if keras.config.dtype_policy().compute_dtype == "float16":
             return keras.optimizers.LossScaleOptimizer(optimizer)
         return optimizer
-
-
-def augmentation(asked: AugmentSettings | None, mode: str) -> AugmentSettings:
-    return asked or (AugmentSettings() if mode == "frozen" else DEFAULT_AUGMENTATION)
-
-
-def uses_probe(train: TrainSettings, model: ModelSettings) -> bool:
-    """Whether the head is one that L-BFGS can fit, and no setting asks for steps."""
-    stepwise = (train.learning_rate, train.max_steps, train.callbacks, train.parameter_servers)
-    return train.optimizer == "auto" and not any((model.hidden, model.dropout, model.l1, *stepwise))

@@ -2,11 +2,12 @@
 
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve
 
+from ..core.data.reports import ProbeStage
 from ..core.models.trained import Head
 from .calibration import fit_temperature, kept_epoch
 from .lbfgs import Objective, descend
@@ -26,26 +27,15 @@ class Labelled(NamedTuple):
         return Labelled(self.features[chosen], self.labels[chosen])
 
 
-class Probe(NamedTuple):
-    head: Head
-    l2: float
-    epoch: int
-    history: list[dict[str, float]]
-    tried: list[dict[str, float]]
-
-    @property
-    def summary(self) -> dict[str, Any]:
-        return {"history": self.history, "epoch": self.epoch, "l2": self.l2, "tried": self.tried}
-
-
 def fit_probe(
     train: Labelled, held_out: Labelled, spread: Spread, offsets: np.ndarray, epochs: int, l2: float | None
-) -> Probe:
+) -> tuple[Head, ProbeStage]:
     """Choose the penalty and the epoch by calibrated loss on `held_out`. `offsets` are added to the logits."""
     is_large = l2 is None and len(train.labels) > 2 * PATH_PHOTOS
     problem = _Problem(train.rows(sample_of(train.labels, PATH_PHOTOS)) if is_large else train, spread, offsets)
     weights, fits = np.zeros((len(offsets), len(spread.mean) + 1), np.float32), []
-    for penalty in [l2] if l2 is not None else [penalty / len(problem.train.labels) / 2 for penalty in PENALTIES]:
+    penalties = [penalty / len(problem.train.labels) / 2 for penalty in PENALTIES] if l2 is None else [l2]
+    for penalty in penalties:
         fits.append(problem.fit(weights, held_out, epochs, penalty))
         weights = fits[-1].weights
         if len(fits) > 2 and min(fit.eval_loss for fit in fits[-2:]) > fits[-3].eval_loss:
@@ -56,8 +46,8 @@ def fit_probe(
         fits.append(problem.fit(fits[chosen].weights, held_out, epochs, penalty))
         chosen = len(fits) - 1
     path = [row for fit in fits for row in fit.history]
-    return Probe(
-        head=[problem.layer(fits[chosen].kept)],
+    return [problem.layer(fits[chosen].kept)], ProbeStage(
+        whole_fit=len(train.labels),
         l2=fits[chosen].l2,
         epoch=sum(len(fit.history) for fit in fits[:chosen]) + kept_epoch(fits[chosen].history),
         history=[row | {"epoch": epoch} for epoch, row in enumerate(path, 1)],
@@ -75,7 +65,7 @@ def update_probe(
     offsets: np.ndarray,
     epochs: int,
     l2: float,
-) -> Probe:
+) -> tuple[Head, ProbeStage]:
     """Move a fitted kernel and bias towards `added`, which are this `share` of all the photos.
 
     A `sample` stands for the others. Its gradient at the start is taken off, since all of them together had none
@@ -92,7 +82,7 @@ def update_probe(
         return (1 - share) * loss + share * added_loss, (1 - share) * (gradient - tilt) + share * added_gradient
 
     fit = old.fit(start, held_out, epochs, l2, objective)
-    return Probe([old.layer(fit.kept)], l2, kept_epoch(fit.history), fit.history, [])
+    return [old.layer(fit.kept)], ProbeStage(history=fit.history, epoch=kept_epoch(fit.history), l2=l2, tried=[])
 
 
 def sample_of(labels: np.ndarray, photos: int) -> np.ndarray:

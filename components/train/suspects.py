@@ -1,23 +1,22 @@
 """Finds the photos whose labels are likeliest to be wrong."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_solve, solve_triangular
 
 from ..core.data.dataset import Example
+from ..core.data.reports import Guess
 from ..core.models.trained import log_softmax
 from .calibration import fit_temperature
 from .spread import Spread, parts
 
 SHOWN = 20
-Suspect = dict[str, Any]
 
 
 def suspect_labels(
     examples: Sequence[Example], features: np.ndarray, labels: np.ndarray, fitted: int, spread: Spread, names: list[str]
-) -> list[Suspect]:
+) -> list[Guess]:
     """`labels` are positions in `names`, and `spread` is that of the first `fitted` rows.
 
     The head has fitted its own wrong labels, so it cannot tell. Ridge regression gives, in closed form, what a
@@ -43,14 +42,14 @@ def suspect_labels(
     return worst(found)
 
 
-def contradicted(examples: Sequence[Example], log_probabilities: np.ndarray, names: list[str]) -> list[Suspect]:
+def contradicted(examples: Sequence[Example], log_probabilities: np.ndarray, names: list[str]) -> list[Guess]:
     guesses = zip(examples, log_probabilities.argmax(1), np.exp(log_probabilities.max(1)), strict=True)
     return [
-        {"id": example.id, "predicted": names[likelier], "probability": float(probability)}
+        Guess(id=example.id, predicted=names[likelier], probability=float(probability))
         for example, likelier, probability in guesses
         if probability > 0.5 and names[likelier] != example.label
     ]
 
 
-def worst(suspects: list[Suspect]) -> list[Suspect]:
-    return sorted(suspects, key=lambda suspect: -suspect["probability"])[:SHOWN]
+def worst(suspects: list[Guess]) -> list[Guess]:
+    return sorted(suspects, key=lambda suspect: -suspect.probability)[:SHOWN]

@@ -1,15 +1,17 @@
 """Brings an earlier head up to date with added photos, at a cost that does not grow with the history."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from ..core.data.dataset import Dataset, Example
-from ..core.models.trained import NEVER, Head, TrainedModel
+from ..core.data.dataset import labels_by_id
+from ..core.data.reports import ProbeStage, TrainReport
+from ..core.models.trained import NEVER, TrainedModel
 from ..core.store import formats
-from .job import Job
-from .plan import Plan
+from .job import Earlier, Fitted, Job
+from .plan import EPOCHS
 from .probe import sample_of, update_probe
 from .spread import Spread
 from .suspects import contradicted, worst
@@ -21,14 +23,6 @@ MOST_GROWTH = 0.1
 SAMPLE = 4096
 
 
-class Earlier(NamedTuple):
-    """A finished training with the same settings."""
-
-    dataset: Dataset
-    trained: str
-    report: dict[str, Any]
-
-
 class Update(NamedTuple):
     job: Job
     """On the added photos, and on samples of the others."""
@@ -37,36 +31,34 @@ class Update(NamedTuple):
     known: set[str]
     """Ids of the train and eval photos that the earlier training had too."""
     model: TrainedModel
-    report: dict[str, Any]
+    report: TrainReport
 
-    def fit_head(self, features: np.ndarray, spread: Spread) -> tuple[Head, dict[str, Any]]:
-        job, stage = self.job, self.report["stages"]["head"]
-        (train, held_out), is_added = job.divided(features), self._is_added(job.train)
-        sample, added = train.rows(~is_added), train.rows(is_added)
-        live = self.model.head[0][1] > NEVER
-        kernel, bias = (part[..., live] * np.float32(self.report["temperature"]) for part in self.model.head[0])
-        share = len(added.labels) / self.photos
-        l2 = stage["l2"] * (1 - share) if job.model.l2 is None else job.model.l2
-        epochs = Plan.of(job.settings, job.model).epochs
-        probe = update_probe((kernel, bias), sample, added, share, held_out, spread, job.offsets, epochs, l2)
-        return probe.head, probe.summary | {"added": len(added.labels), "whole_fit": stage["whole_fit"]}
+    def fit(self) -> Fitted:
+        job, before = self.job, cast(ProbeStage, self.report.stages["head"])
+        features, examples = job.features(), job.train + job.held_out
+        is_added = np.array([example.id not in self.known for example in examples])
+        (train, held_out), is_added_to_train = job.divided(features), is_added[: len(job.train)]
+        sample, added = train.rows(~is_added_to_train), train.rows(is_added_to_train)
+        (kernel, bias), temperature = self.model.head[0], np.float32(self.report.temperature)
+        start = kernel[:, bias > NEVER] * temperature, bias[bias > NEVER] * temperature
+        share, epochs = len(added.labels) / self.photos, job.method.train.epochs or EPOCHS["frozen"]
+        l2 = before.l2 * (1 - share) if job.method.model.l2 is None else job.method.model.l2
+        head, stage = update_probe(
+            start, sample, added, share, held_out, Spread(train.features), job.offsets, epochs, l2
+        )
+        stage = stage.model_copy(update={"added": len(added.labels), "whole_fit": before.whole_fit})
 
-    def suspects(self, features: np.ndarray) -> list[dict[str, Any]]:
-        """The earlier head has not seen the added photos, so it can judge their labels."""
-        examples = self.job.train + self.job.held_out
-        added = [example for example in examples if example.id not in self.known]
-        scores = self.model.log_probabilities(features[self._is_added(examples)])
-        found = contradicted(added, scores, self.model.classes)
-        return worst([*found, *(suspect for suspect in self.report["suspects"] if suspect["id"] in self.known)])
-
-    def _is_added(self, examples: list[Example]) -> np.ndarray:
-        return np.array([example.id not in self.known for example in examples])
+        # The earlier head has not seen the added photos, so it can judge their labels.
+        scores = self.model.log_probabilities(features[is_added])
+        suspects = contradicted(list(compress(examples, is_added)), scores, self.model.classes)
+        suspects += [suspect for suspect in self.report.suspects if suspect.id in self.known]
+        return Fitted(head, {"head": stage}, worst(suspects), held_out)
 
 
 def is_worth_updating(earlier: Earlier, photos: int) -> bool:
     """False if a whole fit on so many training photos is cheap, or is due."""
-    whole_fit = earlier.report["stages"].get("head", {}).get("whole_fit", 0)
-    if photos > whole_fit * (1 + MOST_GROWTH):
+    stage = earlier.report.stages.get("head")
+    if not isinstance(stage, ProbeStage) or photos > stage.whole_fit * (1 + MOST_GROWTH):
         return False
     return photos * formats.read_arrays(f"{earlier.trained}/head.npz")["kernel0"].size >= LEAST_WORK
 
@@ -77,20 +69,15 @@ def plan_update(earlier: Earlier, job: Job, classes: Sequence[str]) -> Update | 
     is_alike = (model.encoder.key, model.classes) == (job.encoder.key, list(classes))
     if not is_alike or model.live_classes != {example.label for example in job.train}:
         return None
-    fitted, held_out = ({example[:2] for example in earlier.dataset.examples(split)} for split in ("train", "eval"))
-    if not fitted <= {example[:2] for example in job.train}:
+    fitted, held_out = (labels_by_id(earlier.dataset.examples(split)) for split in ("train", "eval"))
+    if not fitted.items() <= labels_by_id(job.train).items():
         return None
 
-    random, known, chosen = np.random.default_rng([job.settings.seed, photos]), set(), []
-    train_labels, eval_labels = np.split(job.labels, [photos])
-    for examples, labels, before in ((job.train, train_labels, fitted), (job.held_out, eval_labels, held_out)):
-        is_known = np.array([example[:2] in before for example in examples])
+    random, known, samples = np.random.default_rng([job.method.train.seed, photos]), set(), []
+    for examples, before in ((job.train, fitted), (job.held_out, held_out)):
+        is_known = np.array([before.get(example.id) == example.label for example in examples])
         rows = random.permutation(np.flatnonzero(is_known))
         known |= {examples[row].id for row in rows}
-        chosen.append(np.union1d(rows[sample_of(labels[rows], SAMPLE)], np.flatnonzero(~is_known)))
-    smaller = job._replace(
-        train=[job.train[row] for row in chosen[0]],
-        held_out=[job.held_out[row] for row in chosen[1]],
-        labels=job.labels[np.concatenate([chosen[0], photos + chosen[1]])],
-    )
-    return Update(smaller, photos, known, model, earlier.report)
+        chosen = np.union1d(rows[sample_of(job.labels(examples)[rows], SAMPLE)], np.flatnonzero(~is_known))
+        samples.append([examples[row] for row in chosen])
+    return Update(job._replace(train=samples[0], held_out=samples[1]), photos, known, model, earlier.report)

@@ -1,35 +1,24 @@
-"""Step 3: analyse the training split with tf.Transform, and build the served model's preprocessing graph."""
+"""Analyses the training split with tf.Transform, and builds the served model's preprocessing graph."""
 
 import functools
 import tempfile
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
 from ..core.data.dataset import Dataset, Example
-from ..core.models.catalog import IMAGENET_MEAN, IMAGENET_STD
-from ..core.photos.picture import Geometry, Picture
+from ..core.data.reports import TransformReport
+from ..core.photos.picture import FIXED_STATISTICS, Geometry, Picture, Standardization
 from ..core.photos.standardize import standardize
 from ..core.runtime import frameworks
 from ..core.runtime.beam_jobs import beam_pipeline
 from ..core.settings import BeamSettings
 from ..core.store import storage
 
-Standardization = Literal["backbone", "dataset", "per_image", "symmetric"]
-FIXED_STATISTICS = {"backbone": (IMAGENET_MEAN, IMAGENET_STD), "symmetric": ((0.5,) * 3, (0.5,) * 3)}
 BATCH_ROWS = 50_000
-
-
-class TransformReport(NamedTuple):
-    classes: list[str]
-    """A class's id is its position here."""
-    counts: list[int]
-    channel_mean: list[float]
-    channel_std: list[float]
-    picture: dict[str, Any]
 
 
 def transform(
@@ -39,8 +28,8 @@ def transform(
     tft, tf = frameworks.tensorflow_transform(), frameworks.tensorflow()
     with tempfile.TemporaryDirectory(prefix="photomill-") as scratch:
         # The analysis reads 30 bytes per photo, so it stays on this machine whatever runner converts them.
-        with beam_pipeline(BeamSettings()) as job, tft.beam.Context(temp_dir=f"{scratch}/temp"):
-            summaries = _summaries(job, dataset.examples("train"), f"{scratch}/summaries.arrow")
+        with beam_pipeline(BeamSettings()) as pipeline, tft.beam.Context(temp_dir=f"{scratch}/temp"):
+            summaries = _summaries(pipeline, dataset.examples("train"), f"{scratch}/summaries.arrow")
             transform_fn = summaries | tft.beam.AnalyzeDataset(_preprocessing(classes, geometry, standardization))
             _ = transform_fn | tft.beam.WriteTransformFn(f"{scratch}/output")
         nothing = {"image_bytes": tf.zeros(0, tf.string), "label": tf.zeros(1, tf.string), "moments": tf.zeros((1, 6))}
@@ -48,21 +37,12 @@ def transform(
         storage.copy_folder(f"{scratch}/output", output)
 
     mean, std = (learned[name][0].numpy().tolist() for name in ("channel_mean", "channel_std"))
-    picture = picture_of(geometry, standardization, mean, std)
-    return TransformReport(list(classes), learned["class_counts"][0].numpy().tolist(), mean, std, picture.model_dump())
+    picture = Picture.of(geometry, standardization, mean, std)
+    counts = learned["class_counts"][0].numpy().tolist()
+    return TransformReport(classes=list(classes), counts=counts, channel_mean=mean, channel_std=std, picture=picture)
 
 
-def picture_of(geometry: Geometry, standardization: Standardization, mean: Any = None, std: Any = None) -> Picture:
-    """Only `dataset` needs the analysis's `mean` and `std`."""
-    mean, std = _statistics(standardization, mean, std)
-    return Picture.model_validate({"geometry": geometry, "mean": mean, "std": std})
-
-
-def _statistics(standardization: Standardization, mean: Any, std: Any) -> tuple[Any, Any]:
-    return (mean, std) if standardization == "dataset" else FIXED_STATISTICS.get(standardization, (None, None))
-
-
-def _summaries(job: Any, examples: list[Example], file: str) -> tuple[Any, Any]:
+def _summaries(pipeline: Any, examples: list[Example], file: str) -> tuple[Any, Any]:
     """Each photo's label and channel moments. They give the same statistics as its pixels, without decoding."""
     from tfx_bsl.public import tfxio
 
@@ -85,7 +65,7 @@ def _summaries(job: Any, examples: list[Example], file: str) -> tuple[Any, Any]:
     # Through a file, since Beam would compress whatever it is handed, several times over.
     with pa.ipc.new_stream(file, table.schema) as writer:
         writer.write_table(table, BATCH_ROWS)
-    return job | beam.Create([file], reshuffle=False) | beam.FlatMap(_batches_in), adapter
+    return pipeline | beam.Create([file], reshuffle=False) | beam.FlatMap(_batches_in), adapter
 
 
 def _batches_in(file: str) -> list[Any]:
@@ -102,7 +82,7 @@ def _preprocessing(classes: Sequence[str], geometry: Geometry, standardization: 
         sums = tft.sum(tf.cast(inputs["moments"], tf.float64), reduce_instance_dims=False)
         mean, square = tf.split(tf.cast(sums / tf.cast(tf.reduce_sum(counts), tf.float64), tf.float32), 2)
         std = tf.sqrt(tf.maximum(square - mean**2, 255.0**-2))
-        centre, scale = _statistics(standardization, mean, std)
+        centre, scale = FIXED_STATISTICS.get(standardization, (mean, std))
 
         def per_row(value: Any) -> Any:
             return tf.repeat(value[None], tf.shape(inputs["label"])[0], 0)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pendulum
-from airflow.sdk import DAG, Asset, AssetAlias, CronDataIntervalTimetable, Param, chain, get_current_context, task
+from airflow.sdk import DAG, Asset, AssetAlias, CronDataIntervalTimetable, Param, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
 from ...components.core.models.catalog import BACKBONES
@@ -14,8 +14,10 @@ from ...components.core.runtime.errors import InputError
 from ...components.core.sources.partitions import is_dated
 from ..config import DEMO_SOURCE, Config, load_config
 from ..demo import DEMO_DEFAULTS
+from ..launchers.settings import TRAINING
 from ..runs.run import serving_of
-from ..step_names import PURPOSES, STEP_NAMES
+from ..step_names import PURPOSES
+from ..steps import STEPS, waves
 from .dates import day_of_run
 from .run_names import name_of_try
 from .tasks import run_step
@@ -87,7 +89,7 @@ def build_dag(dag_id: str, config_file: str | Path | None) -> DAG:
         except InputError as error:
             raise AirflowFailException(str(error)) from None
         if result.get("published"):
-            extra = {key: result[key] for key in ("version", "accuracy", "date", "serving_dir")}
+            extra = {key: result.get(key) for key in ("version", "accuracy", "date", "serving_dir")}
             # A cleared task gives its verdict again, and that is no news.
             if not any(event.extra == extra for event in context["inlet_events"][published]):
                 context["outlet_events"][published].add(Asset(f"{dag_id}_model"), extra=extra)
@@ -110,15 +112,13 @@ def build_dag(dag_id: str, config_file: str | Path | None) -> DAG:
         },
     ) as dag:
         # A backfill ignores `max_active_runs`, but not this limit.
-        options = {"train": {"max_active_tis_per_dag": 1}, "publish": {"inlets": [published], "outlets": [published]}}
-        chain(
-            *(
-                task(task_id=step, doc_md=PURPOSES[step], multiple_outputs=False, **options.get(step, {}))(execute)(
-                    step
-                )
-                for step in STEP_NAMES
-            )
-        )
+        options: dict[str, Any] = {step: {"max_active_tis_per_dag": 1} for step in TRAINING}
+        options["publish"] = {"inlets": [published], "outlets": [published]}
+        tasks = {}
+        for name in (step.name for wave in waves("publish", config) for step in wave):
+            as_task = task(task_id=name, doc_md=PURPOSES[name], multiple_outputs=False, **options.get(name, {}))
+            tasks[name] = as_task(execute)(name)
+            tasks[name].set_upstream([tasks[need] for need in STEPS[name].needs(config)])
     return dag
 
 

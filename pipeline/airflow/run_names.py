@@ -3,7 +3,7 @@
 import re
 
 from ...components.core.store.digests import digest
-from ..runs.run import safe_run_id
+from ..runs.facts import safe_run_id
 
 TRY_DIGITS = 6
 

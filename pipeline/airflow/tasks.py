@@ -4,13 +4,13 @@ import json
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from typing import Any
 
+from ...components.core.data.reports import RunResult
 from ..launchers.outcome import ERROR_PREFIX, error_of
 from ..launchers.processes import CLEAN_UP_SECONDS, child, photomill_command
 
 
-def run_step(arguments: Sequence[str]) -> dict[str, Any]:
+def run_step(arguments: Sequence[str]) -> RunResult:
     command = photomill_command([*arguments, "--json"])
     with (
         tempfile.TemporaryFile("w+") as output,

@@ -10,7 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from ...components.core.data.photo_index import to_csv
-from ...components.core.runtime.progress import count
+from ...components.core.data.reports import RunResult
+from ...components.core.runtime.progress import count, tally
 from ...components.core.store import storage
 
 HEADLINES = {
@@ -26,30 +27,33 @@ def _text(value: Any, style: str = "") -> Text:
     return Text("".join(character if character.isprintable() else "?" for character in str(value)), style)
 
 
-def summary(result: dict[str, Any], to_stderr: bool) -> None:
+def _cell(value: object) -> Text:
+    if isinstance(value, float):
+        return Text(f"{value:.1%}")
+    return _text("" if value is None else value)
+
+
+def summary(result: RunResult, to_stderr: bool) -> None:
     console = Console(stderr=to_stderr, soft_wrap=True)
     console.print()
     for notice in result["notices"]:
         console.print(_text(f"Note: {notice}", "yellow"))
     if "outcome" in result:
         headline, style = HEADLINES[result["outcome"]]
-        if result["published"] and "export" in result["reused"] and "evaluate" in result["reused"]:
+        if result.get("published") and {"evaluate", "export"} <= set(result["reused"]):
             headline = "Nothing new to train. The model is published as version {version}."
         console.print(_text(headline.format(**result), style))
-    if result.get("state", "served") != "served":
-        console.print(_text(f"This model has been {result['state']}.", "bold yellow"))
+    if (state := result.get("state", "served")) != "served":
+        console.print(_text(f"This model has been {state}.", "bold yellow"))
     if result.get("outcome") == "held_back" and result.get("state") not in ("served", "promoted", "restored"):
-        for reason in [*result["reasons"], f"To serve it anyway: photomill promote {result['run']}"]:
+        for reason in [*result.get("reasons", ()), f"To serve it anyway: photomill promote {result['run']}"]:
             console.print(_text(f"  {reason}"))
-    images = ", ".join(f"{number:,} {status.replace('_', ' ')}" for status, number in result["images"].items())
-    lines = {"Photos": images}
-    if "accuracy" in result:
+    lines = {"Photos": tally(result["images"])}
+    if "accuracy" in result and "interval" in result:
         low, high = result["interval"]
         lines["Accuracy"] = f"{result['accuracy']:.1%} on the test split (95% interval {low:.1%} to {high:.1%})"
-    if "device" in result:
-        lines["Device"] = result["device"]
-    paths = {"Model": "saved_model", "Report": "report", "Index": "index"}
-    for name, value in (lines | {name: result[key] for name, key in paths.items() if key in result}).items():
+    others = {"Device": "device", "Model": "saved_model", "Report": "report", "Index": "index"}
+    for name, value in (lines | {name: result[key] for name, key in others.items() if key in result}).items():
         console.print(_text(f"{name:<10}", "dim") + _text(value))
 
 
@@ -62,10 +66,7 @@ def table(rows: Sequence[dict[str, Any]], as_json: bool, when_empty: str = "") -
     for name in columns:
         grid.add_column(name, overflow="fold")
     for row in rows:
-        cells = (row[name] for name in columns)
-        grid.add_row(
-            *(_text("" if cell is None else f"{cell:.1%}" if isinstance(cell, float) else cell) for cell in cells)
-        )
+        grid.add_row(*(_cell(row[name]) for name in columns))
     Console(width=None if sys.stdout.isatty() else 10_000).print(grid)
 
 
@@ -78,9 +79,7 @@ def predictions(rows: Sequence[Any], csv: str | None, as_json: bool) -> None:
             return
         storage.write(storage.absolute(csv), text.encode())
         unread = sum(bool(row.error) for row in rows)
-        print(
-            f"Wrote {count(len(rows), 'row')} to {csv}." + (f" {unread:,} could not be read." if unread else ""),
-            file=sys.stderr,
-        )
+        remark = f" {unread:,} could not be read." if unread else ""
+        print(f"Wrote {count(len(rows), 'row')} to {csv}.{remark}", file=sys.stderr)
     if as_json or not csv:
         table([row._asdict() for row in rows], as_json)

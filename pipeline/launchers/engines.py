@@ -3,44 +3,50 @@
 import uuid
 from collections.abc import Callable
 from datetime import UTC, date, datetime
-from itertools import groupby
 from typing import Any
 
 import yaml
 
+from ...components.core.data.reports import RunResult
 from ...components.core.runtime import cluster
 from ...components.core.runtime.errors import InputError
 from ...components.core.runtime.progress import log
 from ...components.core.store.digests import digest
 from ..config import Config
-from ..step_names import STEP_NAMES
-from .outcome import train_with_retries
+from ..steps import STEPS, waves
+from .outcome import with_retries
 from .remote import Engine, Launch, follow
-from .settings import LaunchSettings, Resources
+from .settings import TRAINING, LaunchSettings, Resources
 
-RunHere = Callable[[Config, date | None, str, str, bool], dict[str, Any]]
+RunHere = Callable[[Config, date | None, str, str, bool], RunResult]
 
 
 def run_on_engine(
     config: Config, day: date | None, until: str, run_id: str | None, resume: bool, run_here: RunHere
-) -> dict[str, Any]:
+) -> RunResult:
     resume = resume and run_id is not None
-    steps = [until] if resume else STEP_NAMES[: STEP_NAMES.index(until) + 1]
+    steps = [until] if resume else [step.name for wave in waves(until, config) for step in wave]
     run_id = run_id or f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}"
-    inner, result = config.model_copy(update={"launch": LaunchSettings()}), {}
-    # Neighbouring steps that want the same resources share a launch, which saves starting one for each.
-    # Training has retries of its own, so it shares none.
-    for (_, members), neighbours in groupby(steps, lambda step: (step == "train", _members(config, step))):
-        *_, last = neighbours
-        if members is None:
-            result = run_here(inner, day, last, run_id, resume)
-        else:
-            command = [last] if resume else ["run", f"--until={last}"]
+    inner, results = config.model_copy(update={"launch": LaunchSettings()}), []
+    for step, following in zip(steps, [*steps[1:], None], strict=True):
+        if following and _goes_along(config, step, following):
+            continue
+        if members := _members(config, step):
+            command = [step] if resume else ["run", f"--until={step}"]
             options = [f"--run-id={run_id}", *([f"--date={day}"] if day else []), *as_arguments(inner), "--json"]
-            name = f"photomill-{last}-{digest(config.workdir, run_id)[:10]}"
-            result = _launch(config, last, Launch(name, "", [*command, *options], *members))
+            name = f"photomill-{step}-{digest(config.workdir, run_id)[:10]}"
+            results.append(_launch(config, step, Launch(name, "", [*command, *options], *members)))
+        else:
+            results.append(run_here(inner, day, step, run_id, resume))
         resume = True
-    return result
+    return results[-1]
+
+
+def _goes_along(config: Config, step: str, following: str) -> bool:
+    """Whether the following step's launch can make this one too, which saves starting one for each."""
+    is_alike = _members(config, step) == _members(config, following)
+    # Training has retries of its own.
+    return step in STEPS[following].needs(config) and is_alike and (step in TRAINING) == (following in TRAINING)
 
 
 def _members(config: Config, step: str) -> tuple[list[str], dict[str, Resources]] | None:
@@ -48,7 +54,7 @@ def _members(config: Config, step: str) -> tuple[list[str], dict[str, Resources]
     launch, train = config.launch, config.train
     if step not in launch.remote_steps:
         return None
-    if step != "train":
+    if not STEPS[step].uses_workers(config):
         return ["chief"], {"chief": launch.resources_of(step)}
     roles = cluster.roles(train.workers, train.parameter_servers)
     # Under all-reduce, the chief is a worker too.
@@ -56,13 +62,13 @@ def _members(config: Config, step: str) -> tuple[list[str], dict[str, Resources]
     return roles, {role: launch.resources_of(step, *like.get(role, ()), role) for role in roles}
 
 
-def _launch(config: Config, step: str, launch: Launch) -> dict[str, Any]:
-    def attempt(_: int) -> dict[str, Any]:
+def _launch(config: Config, step: str, launch: Launch) -> RunResult:
+    def attempt(_: int) -> RunResult:
         log.info(f"Starting {launch.name} on {config.launch.engine}")
         this = launch._replace(attempt=uuid.uuid4().hex[:12])
         return follow(_engine(this, config.launch), this)
 
-    return train_with_retries(attempt, config.train.retries if step == "train" else 0)
+    return with_retries(attempt, config.train.retries if step in TRAINING else 0)
 
 
 def _engine(launch: Launch, settings: LaunchSettings) -> Engine:

@@ -7,12 +7,13 @@ import sys
 import threading
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ...components.core.runtime.cluster import HOST, Cluster, Member, Place
 from ...components.core.runtime.errors import PhotomillError
 from ...components.core.store import storage
-from ...components.core.store.digests import digest
+from .outcome import ERROR_PREFIX
 
 START_SECONDS, SILENCE_SECONDS = 900, 90
 _DONE = b"done"
@@ -24,13 +25,10 @@ def join(place: Place | None, folder: str) -> Iterator[Cluster]:
     if place is None or len(place.members) == 1:
         yield Cluster()
         return
-    folder = f"{folder}/{digest(place.launch)}"
     # TensorFlow would read it too, and ours may differ from it in who is chief.
     os.environ.pop("TF_CONFIG", None)
-    cluster = Cluster(
-        place.members if place.members[0].address else _meet(place, folder), place.rank, threading.Event()
-    )
-    finished = threading.Event()
+    members = place.members if place.members[0].address else _meet(place, folder)
+    cluster, finished = Cluster(members, place.rank, threading.Event()), threading.Event()
     watcher = threading.Thread(target=_watch, args=(cluster, folder, finished), daemon=True)
     watcher.start()
     yield cluster
@@ -64,7 +62,7 @@ def _meet(place: Place, folder: str) -> tuple[Member, ...]:
 
 
 def _watch(cluster: Cluster, folder: str, finished: threading.Event) -> None:
-    """The chief watches all, and all watch the chief. What an earlier launch left counts only once it changes."""
+    """The chief watches all, and all watch the chief."""
 
     def beat_of(rank: int) -> bytes:
         try:
@@ -72,7 +70,7 @@ def _watch(cluster: Cluster, folder: str, finished: threading.Event) -> None:
         except FileNotFoundError:
             return b""
 
-    beats: dict[int, bytes] = {}
+    beats: dict[int, bytes] = defaultdict(bytes)
     deadlines = dict.fromkeys([0] if cluster.rank else range(1, len(cluster.members)), time.monotonic() + START_SECONDS)
     while True:
         with contextlib.suppress(storage.StorageError):
@@ -82,7 +80,7 @@ def _watch(cluster: Cluster, folder: str, finished: threading.Event) -> None:
                 return
             for rank in list(deadlines):
                 beat = beat_of(rank)
-                if beats.setdefault(rank, beat) != beat:
+                if beats[rank] != beat:
                     beats[rank], deadlines[rank] = beat, time.monotonic() + SILENCE_SECONDS
                     if beat.startswith(_DONE):
                         del deadlines[rank]
@@ -90,9 +88,8 @@ def _watch(cluster: Cluster, folder: str, finished: threading.Event) -> None:
             cluster.done.set()
         for rank, deadline in deadlines.items():
             if time.monotonic() > deadline:
-                print(
-                    f"Error: {cluster.members[rank].role} {rank} of the group has stopped answering.", file=sys.stderr
-                )
+                silent = f"{cluster.members[rank].role} {rank}"
+                print(f"{ERROR_PREFIX}{silent} of the group has stopped answering.", file=sys.stderr)
                 # The main thread is stuck in native code, waiting for that member.
                 os._exit(PhotomillError.exit_code)
         time.sleep(0.3 if storage.is_local(folder) else 2)

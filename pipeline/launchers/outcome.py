@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from ...components.core.runtime.errors import InputError, PhotomillError
+from ...components.core.runtime.errors import DamagedFile, InputError, PhotomillError
 from ...components.core.runtime.progress import log
 
 ERROR_PREFIX = "Error: "
@@ -19,17 +19,17 @@ def error_of(code: int, cause: str) -> PhotomillError:
     return (InputError if code == InputError.exit_code else PhotomillError)(cause)
 
 
-def train_with_retries(attempt: Callable[[int], Result], retries: int) -> Result:
+def with_retries(attempt: Callable[[int], Result], retries: int) -> Result:
     for number in range(retries):
         try:
             return attempt(number)
-        except InputError:
+        except (InputError, DamagedFile):
             raise
         except PhotomillError as error:
             log.warning(f"{error} Restarting from the last checkpoint.")
     try:
         return attempt(retries)
     except PhotomillError as error:
-        if retries and not isinstance(error, InputError):
+        if retries and not isinstance(error, InputError | DamagedFile):
             raise PhotomillError(f"Training failed {retries + 1} times (train.retries={retries}). {error}") from None
         raise

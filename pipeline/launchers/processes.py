@@ -1,14 +1,20 @@
 """Child processes that never outlive their parent, however it ends."""
 
 import contextlib
+import logging
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn
+
+from ...components.core.runtime.errors import PhotomillError
+from ...components.core.runtime.progress import StandardError, log
+from .outcome import ERROR_PREFIX
 
 _LIFELINE = "PHOTOMILL_LIFELINE"
 CLEAN_UP_SECONDS = 120
@@ -69,6 +75,27 @@ def cleaning_up() -> Iterator[None]:
         _must_clean_up.clear()
 
 
-def exit_on_sigterm() -> None:
-    """Turn SIGTERM into an exception, so that `finally` blocks clean up."""
+def run_as_program(main: Callable[[], object]) -> NoReturn:
+    """Call `main` with the log on standard error, print a failure as one line, and end the process."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # pyright: ignore[reportAttributeAccessIssue]
+    follow_parent()
+    # As an exception, SIGTERM lets `finally` blocks clean up.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    log.addHandler(StandardError())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    code: Any = 0
+    try:
+        main()
+    except SystemExit as stop:
+        code = stop.code or 0
+    except (PhotomillError, OSError) as error:
+        print(f"{ERROR_PREFIX}{' '.join(str(error).splitlines())}", file=sys.stderr)
+        code = error.exit_code if isinstance(error, PhotomillError) else 1
+    except Exception:
+        traceback.print_exc()
+        code = 1
+    sys.stdout.flush()
+    sys.stderr.flush()
+    # TensorFlow takes a second to tear down, and its servers and coordinators never do.
+    os._exit(code)

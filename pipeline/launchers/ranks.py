@@ -1,21 +1,25 @@
 """Under mpirun or the like, every rank gets the same command. Only the chief runs the chain; it tells the others
-which run to train.
+which steps to join in.
 
 A rank asks with a random word and the chief answers with that word, so nothing that an earlier launch left is
 taken for an answer.
 """
 
-import contextlib
 import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, TypedDict
 
-from ...components.core.runtime import cluster
-from ...components.core.runtime.errors import PhotomillError
+from ...components.core.runtime.cluster import Place, find_place
+from ...components.core.runtime.errors import DamagedFile, PhotomillError
 from ...components.core.store import formats, storage
+from ...components.core.store.digests import digest
+from ..runs.beginning import Request
+from .group import supervised
 from .meeting import SILENCE_SECONDS, START_SECONDS
+from .member import Assignment
 from .outcome import error_of
 
 HEARD = "heard "
@@ -23,62 +27,84 @@ HEARD = "heard "
 FAILURE_SECONDS = 10
 
 
-@contextlib.contextmanager
-def leading(place: cluster.Place | None, folder: str) -> Iterator[Callable[[str], None]]:
-    """Yields a function that tells the other ranks to train a run. If it is never called, they are told to end."""
+class _Orders(TypedDict):
+    assignments: list[str]
+    status: int | None
+    """The chief's exit status, once it has ended."""
+    error: str
+
+
+@contextmanager
+def leading(request: Request) -> Iterator[Callable[[str], None]]:
+    """Yields a function that gives the other ranks an assignment. They end with the block."""
+    place, orders = find_place(request.config.train), _Orders(assignments=[], status=None, error="")
     if place is None or len(place.members) == 1:
-        yield lambda run_id: None
+        yield lambda assignment: None
         return
-    order: dict[str, Any] = {}
-    given_up = threading.Event()
-    answering = threading.Thread(target=_answer, args=(folder, len(place.members), order, given_up), daemon=True)
+    given_up, folder = threading.Event(), _folder(request, place)
+    answering = threading.Thread(target=_answer, args=(folder, len(place.members), orders, given_up), daemon=True)
     answering.start()
-    patience: float = FAILURE_SECONDS
     try:
-        yield lambda run_id: order.update(run=run_id)
-        patience = START_SECONDS
-    except Exception as error:
-        if not order:
-            order.update(error=str(error), status=getattr(error, "exit_code", PhotomillError.exit_code))
+        yield orders["assignments"].append
+        orders["status"] = 0
+    except BaseException as error:
+        orders.update(error=str(error), status=getattr(error, "exit_code", PhotomillError.exit_code))
         raise
     finally:
-        if not order:
-            order.update(run=None)
-        answering.join(patience)
+        answering.join(FAILURE_SECONDS if orders["status"] else START_SECONDS)
         given_up.set()
 
 
-def _answer(folder: str, ranks: int, order: dict[str, Any], given_up: threading.Event) -> None:
-    """Until every rank has heard the order. Meanwhile, the changing answer shows that the chief is alive."""
+def _answer(folder: str, ranks: int, orders: _Orders, given_up: threading.Event) -> None:
+    """Until every rank has heard the last order. Meanwhile, the changing answer shows that the chief is alive."""
     answered: set[str] = set()
     while not given_up.wait(_pause(folder)):
-        with contextlib.suppress(storage.StorageError):
+        with suppress(storage.StorageError):
             words = [_read(f"{folder}/rank-{rank}").get("word", "") for rank in range(1, ranks)]
             if all(word.startswith(HEARD) and word.removeprefix(HEARD) in answered for word in words):
                 storage.remove(folder)
                 return
             answered.update(word for word in words if word and not word.startswith(HEARD))
-            answer = {"words": words, "order": dict(order), "beat": uuid.uuid4().hex}
-            formats.write_document(f"{folder}/answer", answer)
+            formats.write_document(f"{folder}/answer", {"words": words, "orders": orders, "beat": uuid.uuid4().hex})
 
 
-def run_to_train(rank: int, folder: str) -> str | None:
-    """Wait for the chief, however long it converts. None if there is nothing to train."""
-    word, beat = uuid.uuid4().hex, None
-    formats.write_document(f"{folder}/rank-{rank}", {"word": word})
-    deadline = time.monotonic() + START_SECONDS
+def follow_chief(request: Request) -> bool:
+    """On any rank but the chief, carry out the chief's assignments until it ends. Otherwise return False."""
+    place = find_place(request.config.train)
+    if not (place and place.rank):
+        return False
+    folder, word = _folder(request, place), uuid.uuid4().hex
+    formats.write_document(f"{folder}/rank-{place.rank}", {"word": word})
+    try:
+        for assignment in _assignments(folder, word):
+            # The chief mends damage, and then gives the assignment anew.
+            with suppress(DamagedFile), supervised(assignment, Assignment.read(assignment).config.train) as wait:
+                wait()
+    finally:
+        formats.write_document(f"{folder}/rank-{place.rank}", {"word": HEARD + word})
+    return True
+
+
+def _assignments(folder: str, word: str) -> Iterator[str]:
+    taken, beat, deadline = 0, None, time.monotonic() + START_SECONDS
     while time.monotonic() < deadline:
         answer = _read(f"{folder}/answer")
-        if word in answer.get("words", ()):
-            if order := answer["order"]:
-                formats.write_document(f"{folder}/rank-{rank}", {"word": HEARD + word})
-                if "error" in order:
-                    raise error_of(order["status"], f"The chief has failed. {order['error']}")
-                return order["run"]
-            if answer["beat"] != beat:
-                beat, deadline = answer["beat"], time.monotonic() + SILENCE_SECONDS
+        if word in answer.get("words", ()) and answer["beat"] != beat:
+            orders: _Orders = answer["orders"]
+            if orders["status"]:
+                raise error_of(orders["status"], f"The chief has failed. {orders['error']}")
+            if orders["status"] == 0:
+                return
+            yield from orders["assignments"][taken:]
+            taken, beat, deadline = len(orders["assignments"]), answer["beat"], time.monotonic() + SILENCE_SECONDS
         time.sleep(_pause(folder))
     raise PhotomillError(f"The chief does not answer. All ranks need the same command, and must share {folder}.")
+
+
+def _folder(request: Request, place: Place) -> str:
+    return (
+        f"{request.config.workdir}/locks/ranks/{digest(place.launch, str(request.day), request.run_id, request.until)}"
+    )
 
 
 def _read(location: str) -> dict[str, Any]:

@@ -2,8 +2,9 @@
 
 import json
 import time
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
+from ...components.core.data.reports import RunResult
 from ...components.core.runtime import cluster
 from ...components.core.runtime.errors import InputError, PhotomillError
 from ...components.core.runtime.parallel import thread_limits
@@ -53,7 +54,7 @@ class Engine(Protocol):
         """End the launch and delete it, if it is there."""
 
 
-def follow(engine: Engine, launch: Launch) -> dict[str, Any]:
+def follow(engine: Engine, launch: Launch) -> RunResult:
     """Start a launch, show its log, and return the chief's result. Nothing of it stays on the engine."""
     with cleaning_up():
         engine.remove()
@@ -67,8 +68,8 @@ def follow(engine: Engine, launch: Launch) -> dict[str, Any]:
                 log.warning(f"{launch.name} may be left behind. {error}")
 
 
-def _watch(engine: Engine, launch: Launch) -> dict[str, Any]:
-    members = [_Member(f"{role} {rank}" if len(launch.roles) > 1 else "") for rank, role in enumerate(launch.roles)]
+def _watch(engine: Engine, launch: Launch) -> RunResult:
+    members = [_Followed(f"{role} {rank}" if len(launch.roles) > 1 else "") for rank, role in enumerate(launch.roles)]
     start = reached = chief_seen = time.monotonic()
     while True:
         try:
@@ -90,7 +91,7 @@ def _watch(engine: Engine, launch: Launch) -> dict[str, Any]:
         time.sleep(min(5, 0.3 + (time.monotonic() - start) / 100))
 
 
-class _Member:
+class _Followed:
     def __init__(self, name: str) -> None:
         self.name, self.note = name, ""
         self.status: int | None = None
@@ -112,7 +113,7 @@ class _Member:
             log.info(f"  waiting: {seen.note}")
         self.status, self.note = seen.status, seen.note
 
-    def result(self, launch: str) -> dict[str, Any]:
+    def result(self, launch: str) -> RunResult:
         if text := self._last(RESULT_PREFIX):
             return json.loads(text)
         raise PhotomillError(f"{launch} has ended, but its log has no result.")

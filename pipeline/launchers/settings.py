@@ -9,6 +9,8 @@ from ...components.core.settings import Count, Settings
 from ...components.core.store import storage
 from ..step_names import STEP_NAMES
 
+TRAINING = ("embed", "train")
+
 
 def _one_of(*choices: str) -> AfterValidator:
     def check(name: str) -> str:
@@ -76,7 +78,7 @@ class LaunchSettings(Settings):
     engine: Literal["local", "kubernetes", "yarn"] = "local"
     """Where steps run: here, on [Kubernetes](kubernetes.md), or on [YARN](hadoop.md)."""
     steps: tuple[Annotated[str, _one_of(*STEP_NAMES)], ...] = ()
-    """The steps that go to the engine. Default: all on Kubernetes, and `train` on YARN."""
+    """The steps that go to the engine. Default: all on Kubernetes, and `train` on YARN. `train` takes `embed` along."""
     resources: dict[Annotated[str, _one_of("default", *STEP_NAMES, *ROLES)], Resources] = Field(default_factory=dict)
     """Under `default`, a step or a role: `cores` (2), `memory_gb` (8), `gpus` (0), `node_label` and `image`."""
     kubernetes: KubernetesSettings = Field(default_factory=KubernetesSettings)
@@ -86,10 +88,12 @@ class LaunchSettings(Settings):
     def remote_steps(self) -> tuple[str, ...]:
         if self.engine == "local":
             return ()
-        return self.steps or (STEP_NAMES if self.engine == "kubernetes" else ("train",))
+        steps = self.steps or (STEP_NAMES if self.engine == "kubernetes" else ("train",))
+        return (*steps, "embed") if "train" in steps else steps
 
     def resources_of(self, *names: str) -> Resources:
-        """What `default` says, and over that what each of `names` says."""
+        """What `default` says, and over that what each of `names` says. `embed` starts from what `train` has."""
+        names = ("train", *names) if "embed" in names else names
         given = [self.resources[name] for name in ("default", *names) if name in self.resources]
         return Resources(**{key: getattr(part, key) for part in given for key in part.model_fields_set})
 

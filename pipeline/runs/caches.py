@@ -7,24 +7,24 @@ import re
 import uuid
 from typing import NamedTuple
 
+from ...components.core.data.records import STORE_NAME
 from ...components.core.runtime.errors import DamagedFile
 from ...components.core.runtime.parallel import map_ahead
 from ...components.core.runtime.progress import count
 from ...components.core.store import formats, inventory, storage
+from ...components.core.store.digests import DIGEST
 from ...components.core.store.locks import confirm_locks, lock
 from .outputs import MANIFEST
 
 SHARED = ("records", "embeddings", "unpacked")
-_KEY = "[0-9a-f]{20}"
-STORE_NAME = r"\d+(-decode\d+)?"
 # Only names that Photomill makes, whatever else a user has put in the work directory.
 _SHARED_FILE = re.compile(
-    rf"records/{STORE_NAME}/(shards|shards/subsets|photos|files|compared[\w-]*)/{_KEY}\.(tfrecord|parquet)"
-    rf"|embeddings/{_KEY}/{_KEY}(\.rough)?\.npz"
-    rf"|unpacked/{_KEY}/(\d+\.pack|members\.parquet)"
+    rf"records/{STORE_NAME}/(shards|shards/subsets|photos|files|compared[\w-]*)/{DIGEST}\.(tfrecord|parquet)"
+    rf"|embeddings/{DIGEST}/{DIGEST}(\.rough)?\.npz"
+    rf"|unpacked/{DIGEST}/(\d+\.pack|members\.parquet)"
 )
 _PENDING_FILE = re.compile(rf"records/{STORE_NAME}/pending/.+")
-_STEP_OUTPUT = re.compile(rf"steps/\w+/{_KEY}(?=/)")
+_STEP_OUTPUT = re.compile(rf"steps/\w+/{DIGEST}(?=/)")
 
 
 class Checked(NamedTuple):
@@ -84,8 +84,9 @@ def _reconcile(workdir: str, trusts_new: bool) -> Checked:
         items = {path: noted[path] for path, file in found.items() if inventory.is_untouched(file, noted.get(path))}
         changed = [path for path in found if path not in items]
         # NumPy's files are parsed on this thread only.
-        arrays, others = ([path for path in changed if path.endswith(".npz") == kind] for kind in (True, False))
-        examined = dict(zip([*others, *arrays], [*map_ahead(examine, others, 8), *map(examine, arrays)], strict=True))
+        examined = {path: examine(path) for path in changed if path.endswith(".npz")}
+        others = [path for path in changed if path not in examined]
+        examined |= zip(others, map_ahead(examine, others, 8), strict=True)
         items |= {path: item for path, item in examined.items() if isinstance(item, inventory.Item)}
         damaged = [item for item in examined.values() if isinstance(item, DamagedFile)]
         lost = damaged + [DamagedFile(f"{workdir}/{path}", "it is missing") for path in noted if path not in found]
@@ -100,7 +101,7 @@ def _reconcile(workdir: str, trusts_new: bool) -> Checked:
 
 def _notices(lost: list[DamagedFile], most: int = 5) -> list[str]:
     notices = [damage_notice(damage) for damage in lost[:most]]
-    if lost[most:]:
+    if len(lost) > most:
         notices.append(f"The same goes for {count(len(lost) - most, 'more file')} of the work directory.")
     return notices
 

@@ -2,18 +2,20 @@
 
 from typing import TYPE_CHECKING
 
-from ...components.core.models.encoder import FEATURE_CODE
-from ...components.core.models.weights import weights_identity
+from ...components.core.data.reports import SplitReport, TrainReport
+from ...components.core.models.encoder import FEATURE_CODE, Encoder
 from ...components.core.runtime.user_code import source_digest
-from ...components.core.serving.saved_model import TRAINED_FOLDER, description
+from ...components.core.serving.saved_model import description
 from ...components.core.serving.versions import Version
+from ...components.core.store.code_versions import code_tag
 from ...components.core.store.digests import digest, result_key
 from . import analysis
+from .facts import readable_facts
 from .outputs import whole_manifest
-from .run import Run, readable_record
+from .run import Run
 
 if TYPE_CHECKING:
-    from ...components.train.update import Earlier
+    from ...components.train.job import Earlier
 
 
 def recipe(run: Run) -> str:
@@ -24,9 +26,9 @@ def recipe(run: Run) -> str:
     return result_key(
         ("train", *FEATURE_CODE),
         analysis.key(run),
-        run.report("split")["content"]["eval"],
+        run.report(SplitReport).content["eval"],
         config.model.model_dump(exclude={"weights"}),
-        weights_identity(config.model.backbone, config.model.weights),
+        run.weights_identity,
         config.augment,
         config.train.model_dump(exclude=neutral),
         [source_digest(name) for name in config.train.callbacks],
@@ -37,15 +39,24 @@ def key(run: Run) -> str:
     """The recipe, and the served model if training starts from that."""
     ours = recipe(run)
     # A repeat has the base that it had, and need not load the training code to find that out.
-    trained = run.record.has_finished("train") and whole_manifest(run.output("train"), "train")
-    if trained and trained["report"].get("recipe") == ours:
+    trained = run.facts.has_finished("train") and whole_manifest(run.output("train"), TrainReport)
+    if trained and trained.report.recipe == ours:
         return run.key("train")
     if (served := _served(run)) is None:
         return ours
     # With nothing new, the served model is the result already. It must not be trained further on every rerun.
-    if served.training["recipe"] == ours and whole_manifest(run.output("train", served.training["key"]), "train"):
-        return served.training["key"]
+    theirs = served.training["key"]
+    if served.training["recipe"] == ours and whole_manifest(run.output("train", theirs), TrainReport):
+        return theirs
     return digest(ours, served.model) if served_backbone(run) or served_head(run) else ours
+
+
+def encoder(run: Run) -> Encoder:
+    """The backbone as training finds it: the served model's, or else with the config's weights."""
+    model, current = run.config.model, {"picture": analysis.picture(run), "code": code_tag(*FEATURE_CODE)}
+    if folder := served_backbone(run):
+        return description(folder).encoder.model_copy(update=current)
+    return Encoder(backbone=model.backbone, weights=model.weights, weights_identity=run.weights_identity, **current)
 
 
 def served_backbone(run: Run) -> str | None:
@@ -53,19 +64,19 @@ def served_backbone(run: Run) -> str | None:
     served = _served(run)
     if not (run.config.train.from_served and served) or why_not_from_served(run):
         return None
-    return f"{run.serving.folder(served.number)}/{TRAINED_FOLDER}"
+    return run.serving.folder(served.number)
 
 
 def why_not_from_served(run: Run) -> str:
     """A notice if `train.from_served` is set and cannot be followed. The first model needs none."""
-    number, served, backbone = run.record.served_number, _served(run), run.config.model.backbone
+    number, served, backbone = run.facts.served_number, _served(run), run.config.model.backbone
     if not run.config.train.from_served or number is None:
         return ""
     if served is None:
         cause = "has been removed"
-    elif served.data_day > run.record.data_day:
+    elif served.data_day > run.facts.data_day:
         cause = f"has seen later photos, up to {served.data_day}"
-    elif (theirs := description(run.serving.folder(number))["encoder"]["backbone"]) != backbone:
+    elif (theirs := description(run.serving.folder(number)).encoder.backbone) != backbone:
         cause = f"has the backbone {theirs}"
     else:
         return ""
@@ -77,25 +88,26 @@ def served_head(run: Run) -> "Earlier | None":
     config, served = run.config, _served(run)
     if not (served and config.train.incremental and config.train.mode == "frozen"):
         return None
-    record = readable_record(config.workdir, served.run)
-    if not (record and record.has_finished("train")) or record.data_day > run.record.data_day:
+    facts = readable_facts(config.workdir, served.run)
+    if not (facts and facts.has_finished("train")) or facts.data_day > run.facts.data_day:
         return None
-    if any(record.settings.get(section) != run.record.settings[section] for section in ("model", "train", "augment")):
+    if any(facts.settings.get(section) != run.facts.settings[section] for section in ("model", "train", "augment")):
         return None
-    before = Run(config, record)
-    trained = whole_manifest(before.output("train"), "train")
-    if not (trained and whole_manifest(before.output("split"), "split")):
+    before = Run(config, facts)
+    trained = whole_manifest(before.output("train"), TrainReport)
+    if not (trained and whole_manifest(before.output("split"), SplitReport)):
         return None
-    # The folder may have been made again, and an old release's record may have been overwritten.
-    if (trained["inputs"], trained.get("content", "")) != (served.training["key"], served.training.get("content", "")):
+    # The folder may have been made again, and an old release's run may have been overwritten.
+    if (before.key("train"), trained.content) != (served.training["key"], served.training.get("content", "")):
         return None
-    from ...components.train.update import Earlier, is_worth_updating
+    from ...components.train.job import Earlier
+    from ...components.train.update import is_worth_updating
 
-    earlier = Earlier(before.dataset, before.output("train"), trained["report"])
-    return earlier if is_worth_updating(earlier, run.report("split")["splits"]["train"]) else None
+    earlier = Earlier(before.dataset, before.output("train"), trained.report)
+    return earlier if is_worth_updating(earlier, run.report(SplitReport).splits["train"]) else None
 
 
 def _served(run: Run) -> Version | None:
     """What was served when the run began, unless it has been removed since."""
-    number = run.record.served_number
+    number = run.facts.served_number
     return run.serving.version(number) if number is not None and run.serving.has(number) else None

@@ -1,1 +1,1 @@
-"""Connects a run to the steps that need more than a line in `steps.py`."""
+"""Hands a run's settings and locations to the components."""

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from datetime import date
 from functools import partial
-from typing import Any
 
 from ...components.core.data.buckets import Buckets
 from ...components.core.data.photo_index import Photo, has_vanished_files, read_index
+from ...components.core.data.reports import ConvertReport
 from ...components.core.runtime.errors import DamagedFile, InputError
 from ...components.core.runtime.progress import count
 from ...components.core.sources import Listing, list_source
@@ -14,8 +14,9 @@ from ...components.core.sources.entry import Entry
 from ...components.core.store import formats
 from ...components.core.store.digests import digest, result_key
 from ..config import DEMO_SOURCE, Config
+from ..runs.facts import all_runs
 from ..runs.outputs import whole_manifest
-from ..runs.run import Run, all_records, serving_of
+from ..runs.run import Run, serving_of
 
 
 def list_photos(config: Config, day: date | None, known_classes: list[str]) -> Listing:
@@ -29,7 +30,7 @@ def list_photos(config: Config, day: date | None, known_classes: list[str]) -> L
 
 
 def key(run: Run) -> str:
-    found = result_key(("decode", "index"), run.record.listing, run.config.convert, run.config.geometry.decoded_side)
+    found = result_key(("decode", "index"), run.facts.listing, run.config.convert, run.config.geometry.decoded_side)
     # An index that lacks files which were listed is true of its own run only. The next run looks for them again.
     while _lacks_listed_files(run.output("convert", found)):
         found = digest(found, "again")
@@ -37,11 +38,15 @@ def key(run: Run) -> str:
 
 
 def _lacks_listed_files(output: str) -> bool:
-    manifest = whole_manifest(output, "convert")
-    return bool(manifest and manifest["report"]["images"]["rejected"]) and has_vanished_files(output)
+    manifest = whole_manifest(output, ConvertReport)
+    return bool(manifest and manifest.report.images["rejected"]) and has_vanished_files(output)
 
 
-def execute(run: Run, output: str) -> Any:
+def keep_old_index(run: Run, output: str) -> None:
+    """The index tells a recorded run which photos were its own, so the folder is not emptied."""
+
+
+def make(run: Run, output: str) -> ConvertReport:
     from ...components.convert import convert
     from ...components.convert.batch import Target
 
@@ -60,24 +65,24 @@ def check_records(run: Run, output: str) -> None:
 
 def _listed_again(run: Run) -> list[Entry]:
     """A recorded run's listing, without whatever has arrived since."""
-    record, day = run.record, run.record.day or run.record.data_day
-    entries = list_photos(run.config, date.fromisoformat(day) if day else None, record.known_classes).entries
-    indexes = (_index_of(run, step) for step in ("convert", "split") if step in record.steps)
+    facts, day = run.facts, run.facts.day or run.facts.data_day
+    entries = list_photos(run.config, date.fromisoformat(day) if day else None, facts.known_classes).entries
+    indexes = (_index_of(run, step) for step in ("convert", "split") if step in facts.steps)
     if photos := next(filter(None, indexes), None):
         sources = {photo.source for photo in photos}
         entries = [entry for entry in entries if entry.source in sources]
-    if digest(entries) != record.listing:
+    if digest(entries) != facts.listing:
         raise InputError(
-            f"Run {record.id} has lost converted photos, and {run.config.images} no longer holds what it listed. "
+            f"Run {facts.id} has lost converted photos, and {run.config.images} no longer holds what it listed. "
             "Start a new run."
         )
     return entries
 
 
 def _last_index(run: Run) -> list[Photo]:
-    for record in reversed(all_records(run.config.workdir)):
-        is_earlier = record.order <= run.record.order and record.settings.get("images") == run.config.images
-        if is_earlier and "convert" in record.steps and (photos := _index_of(Run(run.config, record), "convert")):
+    for facts in reversed(all_runs(run.config.workdir)):
+        is_earlier = facts.order <= run.facts.order and facts.settings.get("images") == run.config.images
+        if is_earlier and "convert" in facts.steps and (photos := _index_of(Run(run.config, facts), "convert")):
             return photos
     return []
 

@@ -1,25 +1,27 @@
 import pytest
 
 from photomill.components.core.data.metrics import chance_of_losses
+from photomill.components.core.data.reports import ClassScores, EvaluateReport
 from photomill.components.core.settings import GateSettings
-from photomill.components.publish.gate import judge
+from photomill.components.publish.gate import Comparison, judge
 
 
-def failures(accuracy=0.9, recall=0.9, photos=50, served=None, **comparison):
-    scores = {
-        "accuracy": accuracy,
-        "per_class": {"a": {"photos": 50, "recall": 0.9}, "b": {"photos": photos, "recall": recall}},
+def failures(accuracy=0.9, recall=0.9, photos=50, served=None, losses=0, wins=0, lost_classes=(), renumbered=()):
+    per_class = {
+        name: ClassScores(photos=size, recall=share, precision=None, f1=None)
+        for name, size, share in (("a", 50, 0.9), ("b", photos, recall))
     }
-    against = {
-        "photos": 100,
-        "losses": 0,
-        "wins": 0,
-        "lost_classes": [],
-        "renumbered": [],
-        "served_recall": served,
-    } | comparison
-    against["chance"] = chance_of_losses(against["losses"], against["wins"])
-    return [check.text for check in judge(scores, against if served else None, GateSettings()) if not check.passed]
+    comparison = served and Comparison(
+        photos=100,
+        losses=losses,
+        wins=wins,
+        chance=chance_of_losses(losses, wins),
+        served_recall=served,
+        lost_classes=lost_classes,
+        renumbered=renumbered,
+    )
+    scores = EvaluateReport.model_construct(accuracy=accuracy, per_class=per_class)
+    return [check.text for check in judge(scores, comparison, GateSettings()) if not check.passed]
 
 
 SERVED = {"a": 0.9, "b": 0.9}

@@ -15,7 +15,7 @@ def test_figures_match_scikit_learn(pairs):
     theirs = reference.precision_recall_fscore_support(truth, predicted, labels=range(4), zero_division=np.nan)
     for row, precision, recall, f1, photos in zip(ours, *theirs, strict=True):
         expected = [precision, recall, f1 if photos else np.nan, photos]
-        assert np.array([row[key] for key in ("precision", "recall", "f1", "photos")], float) == pytest.approx(
+        assert np.array([getattr(row, key) for key in ("precision", "recall", "f1", "photos")], float) == pytest.approx(
             expected, nan_ok=True
         )
     matrix = reference.confusion_matrix(truth, predicted, labels=range(4))
@@ -35,4 +35,4 @@ def test_interval_and_paired_test_match_scipy(wins, losses):
 
 def test_calibration_error():
     figures = metrics.calibration(np.array([1.0, 0.9, 0.55, 0.55]), np.array([True, False, True, True]))
-    assert figures["error"] == pytest.approx(0.45)
+    assert figures.error == pytest.approx(0.45)

@@ -89,7 +89,7 @@ def test_the_whole_chain_runs_on_hdfs(photos, tiny, finished, home):
     assert (result["published"], result["version"]) == (True, 1)
     assert all(result[key] == finished[1][key] for key in ("images", "splits", "accuracy"))
     again, _ = chain.result_of(chain.start(*words))
-    assert len(again["reused"]) == 6
+    assert len(again["reused"]) == 7
 
     storage.write(f"{home}/C# ?/2026-03-01/red/0-0.jpg", (photos / "red/0-0.jpg").read_bytes() + b"\0")
     changed, _ = chain.result_of(chain.start(*words))

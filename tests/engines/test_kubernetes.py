@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from photomill.pipeline.launchers.processes import CLEAN_UP_SECONDS, child
+from photomill.pipeline.step_names import STEP_NAMES
 from tests import chain
 from tests.engines.kubernetes import control_plane, kubectl
 from tests.engines.kubernetes.node import MISSING_IMAGE, Node
@@ -102,7 +103,7 @@ def test_a_dag_runs_its_tasks_as_pods(node, config, tiny, tmp_path):
             assert process.wait() == 0
     assert chain.versions(tmp_path / "work") == [1]
     steps = [name.split("-")[1] for name in node.pods]
-    assert steps == ["convert", "split", "transform", "train", "evaluate", "export", "publish"]
+    assert sorted(steps) == sorted(STEP_NAMES)
 
 
 @pytest.mark.parametrize(

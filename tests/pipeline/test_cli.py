@@ -31,14 +31,25 @@ def test_a_whole_run_prints_one_object_and_no_noise(photos, tiny, tmp_path):
     assert result["images"] == {"accepted": 180, "rejected": 0, "new": 180}
     assert sum(result["splits"].values()) == 180
     assert result["published"]
-    assert list(result["seconds"]) == ["convert", "split", "transform", "train", "evaluate", "export", "publish"]
+    embedded = chain.embedded_ids(tmp_path / "work")
+    assert chain.report_of(result, "embed")["new"] == result["embedded"] == len(embedded) == 180
+    assert list(result["seconds"]) == [
+        "convert",
+        "split",
+        "transform",
+        "embed",
+        "train",
+        "evaluate",
+        "export",
+        "publish",
+    ]
     assert all(
         Path(result[key]).is_absolute() and Path(result[key]).exists() for key in ("saved_model", "report", "index")
     )
     assert not re.search(r"WARNING|absl|cuda|oneDNN|Warning|\.cc:", done.stderr)
 
     again = json.loads(chain.cli(*words, cwd=tmp_path).stdout)
-    assert (again["images"]["new"], again["embedded"], len(again["reused"])) == (0, 0, 6)
+    assert (again["images"]["new"], again["embedded"], len(again["reused"])) == (0, 0, 7)
     assert again["saved_model"] == result["saved_model"]
     assert chain.versions(tmp_path / "work") == [1]
 
@@ -100,7 +111,8 @@ def test_the_demo(tmp_path):
     assert chain.served_accuracy(result) == result["accuracy"] > 0.93
 
 
-def test_photos_embedded_during_the_transform_step_are_counted_and_not_embedded_again(photos, tiny, tmp_path):
-    result = json.loads(chain.cli("run", *chain.arguments(photos, tmp_path, *tiny), "--json").stdout)
-    embedded = chain.embedded_ids(tmp_path)
-    assert result["embedded"] == len(embedded) == len(set(embedded)) == 180
+def test_embed_and_transform_need_nothing_of_each_other(photos, tiny, tmp_path):
+    words = [*chain.arguments(photos, tmp_path, *tiny), "--json"]
+    result = json.loads(chain.cli("embed", *words).stdout)
+    assert (list(result["seconds"]), result["embedded"]) == (["convert", "split", "embed"], 180)
+    assert not imported_by("embed", *words, "--set=image.resize=pad") & HEAVY

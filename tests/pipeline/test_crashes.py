@@ -74,7 +74,7 @@ def test_a_kill_in_every_step_changes_nothing(photos, tiny, finished, tmp_path):
     assert len(chain.records_in(sorted(shards))) == len(np.unique(chain.embedded_ids(tmp_path))) == 180
 
 
-def test_early_embedding_ends_with_a_killed_run(photos, tmp_path):
+def test_a_step_beside_another_ends_with_a_killed_run(photos, tmp_path):
     arguments = chain.arguments(photos, tmp_path, "model.backbone=mobilenet_v2")
     chain.cli("split", *arguments)
     process = chain.start("run", *arguments, env=os.environ | {"PHOTOMILL_CORES": "2"})
@@ -99,7 +99,7 @@ def test_a_full_disk_is_named_at_every_step_and_a_rerun_succeeds(photos, tiny, f
     (small_disk / "temporary").mkdir()
     environment = os.environ | {"TMPDIR": str(small_disk / "temporary")}
     arguments = [*chain.arguments(photos, small_disk / "work", *tiny), "--json"]
-    for step in ("convert", "split", "transform", "train", "evaluate", "export", "publish"):
+    for step in ("convert", "split", "transform", "embed", "train", "evaluate", "export", "publish"):
         # Room for the smallest files only, so that the step has begun when it fails.
         (small_disk / "filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - 2**14))
         last = chain.cli(step, *arguments, code=1, env=environment).stderr.splitlines()[-1]

@@ -16,8 +16,8 @@ from photomill.components.publish import roll_back
 from photomill.pipeline.config import load_config
 from photomill.pipeline.runs.analysis import class_order
 from photomill.pipeline.runs.cleaning import clean
-from photomill.pipeline.runs.queries import promote
-from photomill.pipeline.runs.run import all_records
+from photomill.pipeline.runs.facts import all_runs
+from photomill.pipeline.runs.operations import promote
 from tests import chain
 from tests.pictures import scene, write_classes
 
@@ -173,13 +173,13 @@ def test_clean_frees_old_days_and_spares_what_is_kept(source, tiny, history):
     assert (history / "steps/train/notes").exists()
     assert len(Serving(f"{history}/serving").history()) == 4
 
-    assert len(chain.run(source, history, *recent)["reused"]) == 6
+    assert len(chain.run(source, history, *recent)["reused"]) == 7
     assert chain.served_accuracy(kept) == kept["accuracy"]
     assert chain.run(source, history, *recent, "model.l2=0.1", until="evaluate")["embedded"] == 0
     assert chain.run(source, history, *tiny, until="split")["images"] == {"accepted": 320, "rejected": 0, "new": 80}
 
 
 def test_forcing_a_model_lets_the_days_after_it_publish_again(source, tiny, history):
-    first = next(record for record in all_records(str(history)) if record.day == DAYS[0])
+    first = next(record for record in all_runs(str(history)) if record.day == DAYS[0])
     promote(load_config(workdir=history), first.id, "the later days were wrong")
     assert chain.run(source, history, *tiny, day=DAYS[1])["outcome"] == "published"

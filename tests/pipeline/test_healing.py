@@ -11,7 +11,7 @@ import pytest
 from photomill.components.core.runtime.errors import PhotomillError
 from photomill.components.core.store import formats, storage
 from photomill.pipeline.config import load_config
-from photomill.pipeline.runs.queries import promote
+from photomill.pipeline.runs.operations import promote
 from tests import chain
 from tests.pictures import scene, write_classes
 
@@ -21,7 +21,7 @@ CACHES = [
     "records/*/[pfc]*/*.parquet",
     "embeddings/*/*.npz",
     "unpacked/*/*.p*",
-    *(f"steps/{step}/**/*" for step in ("convert", "split", "transform", "train", "evaluate", "export")),
+    *(f"steps/{step}/**/*" for step in ("convert", "split", "transform", "embed", "train", "evaluate", "export")),
     "inventory.json",
 ]
 
@@ -110,7 +110,7 @@ def test_damage_is_named_and_made_again_when_photos_are_added(grown, workdir, ti
     assert_same(result, expected)
     assert f"{file} is damaged" in result["notices"][0]
     again = chain.run(source, workdir, *tiny, until="evaluate")
-    assert (len(again["reused"]), again["notices"]) == (5, [])
+    assert (len(again["reused"]), again["notices"]) == (6, [])
 
 
 def test_damage_that_only_shows_when_a_file_is_read_heals_in_the_same_run(photos, workdir, tiny, finished):

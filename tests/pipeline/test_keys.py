@@ -9,17 +9,18 @@ from PIL import Image
 from photomill.components.core.runtime.errors import InputError
 from photomill.components.core.store import code_versions
 from photomill.components.predict import predict
-from photomill.pipeline.advancing import advance
 from photomill.pipeline.config import load_config, setting_fields
-from photomill.pipeline.runs.beginning import new_run
+from photomill.pipeline.runs.advancing import advance
+from photomill.pipeline.runs.beginning import Request, new_run
 from photomill.pipeline.steps import STEPS
 from tests import chain
 from tests.components.sources.test_listing import write_tfrecord
 from tests.pictures import scene, write_classes
 from tests.pipeline.test_recipes import floats
 
-ALL = " ".join(STEPS)
-FROM_SPLIT, FROM_TRANSFORM, FROM_TRAIN = (ALL[ALL.index(step) :] for step in ("split", "transform", "train"))
+CACHED = [name for name, step in STEPS.items() if step.key]
+ALL = " ".join(CACHED)
+FROM_SPLIT, FROM_TRANSFORM, FROM_EMBED, FROM_TRAIN = (ALL[ALL.index(step) :] for step in CACHED[1:5])
 # The same photos in the same splits give the same model, however they were listed.
 INDEX = "convert split"
 # Each setting, a value, and the steps that it reruns. `publish` runs in every new run.
@@ -43,8 +44,8 @@ RERUNS = {
     "image.resize": ("pad", FROM_TRANSFORM),
     "image.canvas": (400, ALL),
     "image.standardize": ("symmetric", FROM_TRANSFORM),
-    "model.backbone": ("tests.encoders:other", FROM_TRAIN),
-    "model.weights": ("{root}/other.safetensors", FROM_TRAIN),
+    "model.backbone": ("tests.encoders:other", FROM_EMBED),
+    "model.weights": ("{root}/other.safetensors", FROM_EMBED),
     "model.hidden": (8, FROM_TRAIN),
     "model.dropout": (0.1, FROM_TRAIN),
     "model.l1": (0.1, FROM_TRAIN),
@@ -55,7 +56,7 @@ RERUNS = {
     "augment.contrast": (0.1, FROM_TRAIN),
     "augment.brightness": (0.1, FROM_TRAIN),
     "augment.noise": (0.1, FROM_TRAIN),
-    "train.mode": ("frozen", FROM_TRAIN),
+    "train.mode": ("frozen", FROM_EMBED),
     "train.epochs": (3, FROM_TRAIN),
     "train.max_steps": (3, FROM_TRAIN),
     "train.patience": (3, FROM_TRAIN),
@@ -69,8 +70,8 @@ RERUNS = {
     "train.from_served": ("true", FROM_TRAIN),
     "train.callbacks": ("tests.hooks:Slowly", FROM_TRAIN),
     "train.checkpoint_seconds": (5, ""),
-    "train.backend": ("jax", FROM_TRAIN),
-    "train.device": ("cpu", FROM_TRAIN),
+    "train.backend": ("jax", FROM_EMBED),
+    "train.device": ("cpu", FROM_EMBED),
     "train.precision": ("float32", FROM_TRAIN),
     "train.workers": (2, FROM_TRAIN),
     "train.parameter_servers": (1, FROM_TRAIN),
@@ -105,9 +106,9 @@ CODE_RERUNS = {
     "index": INDEX,
     "near_duplicates": "split",
     "split": "split",
-    "analysis": FROM_TRANSFORM,
+    "analysis": f"transform {FROM_TRAIN}",
     "graph": "transform export",
-    "embed": FROM_TRAIN,
+    "embed": FROM_EMBED,
     "train": FROM_TRAIN,
     "evaluate": "evaluate",
     "export": "export",
@@ -141,17 +142,17 @@ def keys(root, tiny, *settings):
         "launch.resources={default: {image: photomill}}",
         f"launch.kubernetes.pod_template={json.dumps({'spec': pod})}",
     ]
-    run = new_run(load_config(None, [*base, *settings]), None, "trial", "export")
-    for step in STEPS:
+    run = new_run(Request(load_config(None, [*base, *settings]), None, "export", "trial"))
+    for step in CACHED:
         if step in INDEX:
-            advance(run, step, print, 0)
+            advance(run, [STEPS[step]], 0)
         else:
-            run.record.steps[step] = {"key": STEPS[step].key(run)}
-    return {step: run.key(step) for step in STEPS}
+            run.facts.steps[step] = {"key": STEPS[step].key(run)}
+    return {step: run.key(step) for step in CACHED}
 
 
 def changed(before, after):
-    return " ".join(step for step in STEPS if before[step] != after[step])
+    return " ".join(step for step in CACHED if before[step] != after[step])
 
 
 def test_every_setting_and_kind_of_code_is_listed():

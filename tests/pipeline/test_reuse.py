@@ -3,20 +3,19 @@ from pathlib import Path
 
 import numpy as np
 
-from photomill.components.core.models.trained import TrainedModel
-from photomill.pipeline.runs.run import Run, all_records, load_record
+from photomill.pipeline.runs.facts import load_facts
 from tests import chain
 from tests.pictures import scene, write_classes
 
 
 def test_a_head_setting_reuses_the_embeddings(photos, workdir, tiny):
     result = chain.run(photos, workdir, *tiny, "model.l2=0.5", until="evaluate")
-    assert (result["reused"], result["embedded"]) == (["convert", "split", "transform"], 0)
+    assert (result["reused"], result["embedded"]) == (["convert", "split", "transform", "embed"], 0)
 
 
 def test_moving_the_photos_retrains_nothing(photos, workdir, tiny, tmp_path):
     result = chain.run(shutil.copytree(photos, tmp_path / "moved"), workdir, *tiny)
-    assert (result["reused"], result["images"]["new"]) == (["transform", "train", "evaluate", "export"], 0)
+    assert (result["reused"], result["images"]["new"]) == (["transform", "embed", "train", "evaluate", "export"], 0)
     assert (result["outcome"], result["published"]) == ("unchanged", False)
 
 
@@ -66,21 +65,10 @@ def test_another_beam_runner_converts_and_embeds_the_same(photos, tiny, finished
 def test_a_single_step_leaves_the_record_of_a_whole_run_alone(photos, tiny, workdir):
     whole = chain.run(photos, workdir, *tiny)
     chain.run(photos, workdir, *tiny, until="convert")
-    assert "export" in load_record(str(workdir), whole["run"]).steps
+    assert "export" in load_facts(str(workdir), whole["run"]).steps
 
 
 def test_a_photo_that_moves_into_test_is_embedded_again_exactly(photos, tiny, workdir, finished):
     result = chain.run(photos, workdir, *tiny, "split.test=20", "split.eval=10", until="export")
     assert result["embedded"] == result["splits"]["test"] - finished[1]["splits"]["test"] > 0
     assert chain.report_of(result, "export")["largest_difference"] < 1e-4
-
-
-def test_embedding_that_is_told_to_stop_keeps_what_it_has(workdir):
-    run = Run.of(all_records(str(workdir))[0], str(workdir))
-    encoder, examples = TrainedModel.load(run.output("train")).encoder, run.dataset.examples("train")
-    expected = run.embeddings.of(encoder, examples).features
-    shutil.rmtree(workdir / "embeddings")
-    early = run.embeddings.add_while(iter([True, True, False, False]).__next__, encoder, examples, exact=True)
-    features, rest = run.embeddings.of(encoder, examples)
-    assert early > 0 and early + rest == len(examples)
-    assert np.allclose(features, expected, atol=1e-6)

@@ -14,7 +14,7 @@ from functools import partial
 import pytest
 
 from photomill.components.core.runtime.errors import PhotomillError
-from photomill.components.core.serving.versions import RECORD, Serving
+from photomill.components.core.serving.versions import VERSION_FILE, Serving
 from photomill.components.core.store import locks, storage
 from tests import chain
 from tests.pictures import write_classes
@@ -56,7 +56,7 @@ def test_the_whole_chain_runs_on_gcs(photos, tiny, finished, bucket):
         name = file.name.replace("0-1", "é [1], #?")
         storage.write(f"{bucket}/in/2026-03-01/{file.parent.name}/{name}", file.read_bytes())
     # What a publisher that was killed leaves behind.
-    storage.write(f"{bucket}/serving/1/{RECORD}", b"{}")
+    storage.write(f"{bucket}/serving/1/{VERSION_FILE}", b"{}")
     storage.write(f"{bucket}/serving/1/stale", b"")
     assert Serving(f"{bucket}/serving").served() is None
 
@@ -70,7 +70,7 @@ def test_the_whole_chain_runs_on_gcs(photos, tiny, finished, bucket):
     assert (result["published"], result["version"], storage.children(f"{bucket}/serving/1")) == (True, 2, [])
     assert all(result[key] == finished[1][key] for key in ("images", "splits", "accuracy"))
     assert b"Published as version 2" in storage.read(result["report"])
-    assert len(chain.result_of(chain.start(*words))[0]["reused"]) == 6
+    assert len(chain.result_of(chain.start(*words))[0]["reused"]) == 7
     assert (
         " blue " in chain.cli("predict", f"{bucket}/in/2026-03-01/blue/0-0.jpg", "--model", f"{bucket}/serving").stdout
     )

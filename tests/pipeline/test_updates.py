@@ -53,7 +53,7 @@ def test_days_are_added_until_a_whole_fit_is_due(first_day, days, tiny):
 
     write_classes(days / "2026-03-04", 5, seed=3)
     result, head = head_of(days, *tiny, until="train")
-    assert head["whole_fit"] == result["splits"]["train"] and "added" not in head
+    assert head["whole_fit"] == result["splits"]["train"] and head["added"] is None
 
 
 @pytest.mark.parametrize("cause", ["deleted", "relabelled", "new class", "other settings", "off", "cleaned"])
@@ -72,26 +72,26 @@ def test_all_photos_are_fitted_when_an_update_would_be_wrong(first_day, days, ti
         shutil.rmtree(days.parent / "work/steps/train")
     settings = {"other settings": ["model.l2=0.1"], "off": ["train.incremental=false"]}.get(cause, [])
     result, head = head_of(days, *tiny, *settings, until="train")
-    assert head["whole_fit"] == result["splits"]["train"] and "added" not in head
+    assert head["whole_fit"] == result["splits"]["train"] and head["added"] is None
 
 
 def test_the_served_version_may_vanish_between_steps(days, tiny):
     chain.run(f"{days}/{{date}}", days.parent / "work", *tiny, until="transform", run_id="task")
     shutil.rmtree(days.parent / "work/serving")
-    assert "added" not in head_of(days, *tiny, until="train", run_id="task", resume=True)[1]
+    assert head_of(days, *tiny, until="train", run_id="task", resume=True)[1]["added"] is None
 
 
 def test_a_backfill_does_not_start_from_a_later_day(days, tiny):
     (days / "2026-03-01").rename(days / "2026-02-27")
     (days / "2026-03-02").rename(days / "2026-02-28")
-    assert "added" not in head_of(days, *tiny, until="train")[1]
+    assert head_of(days, *tiny, until="train")[1]["added"] is None
 
 
 def test_one_name_never_means_two_sets_of_weights(days, tiny):
     def model():
         result, head = head_of(days, *tiny, until="export")
         weights = Path(result["saved_model"], "assets.extra/photomill/head.npz").read_bytes()
-        return Path(result["saved_model"]).parent.name, weights, "added" in head
+        return Path(result["saved_model"]).parent.name, weights, head["added"]
 
     updated = model()
     for folder in ("serving", "steps/train", "steps/evaluate", "steps/export"):

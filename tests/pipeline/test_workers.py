@@ -24,8 +24,8 @@ config = frameworks.tensorflow().config
 (cpu,) = config.list_physical_devices("CPU")
 config.set_logical_device_configuration(cpu, [config.LogicalDeviceConfiguration()] * 2)
 # Take the path of several GPUs, where XLA compiles each replica's gradients.
-from photomill.components.train import tf_engine
-tf_engine.COMPILED_ON = ("cpu",)
+from photomill.components.train import tf_backend
+tf_backend.COMPILED_ON = ("cpu",)
 main()
 """
 

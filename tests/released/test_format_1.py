@@ -9,8 +9,10 @@ import pytest
 from photomill.components.predict import predict
 from photomill.pipeline.config import load_config
 from photomill.pipeline.runs.cleaning import clean
-from photomill.pipeline.runs.queries import list_runs, list_versions, promote
-from photomill.pipeline.runs.run import Run, all_records
+from photomill.pipeline.runs.facts import all_runs
+from photomill.pipeline.runs.operations import promote
+from photomill.pipeline.runs.queries import list_runs, list_versions
+from photomill.pipeline.runs.run import Run
 from photomill.pipeline.steps import STEPS
 from tests import chain
 from tests.pictures import scene, write_classes
@@ -31,9 +33,9 @@ def contents(*patterns):
 
 
 def test_the_keys_of_photos_splits_models_and_scores_still_hold():
-    for record in all_records(WORK):
-        run = Run.of(record, WORK)
-        for step in {"convert", "split", "train", "evaluate"} & set(record.steps):
+    for facts in all_runs(WORK):
+        run = Run.of(facts, WORK)
+        for step in {"convert", "split", "train", "evaluate"} & set(facts.steps):
             assert STEPS[step].key(run) == run.key(step)
 
 

@@ -64,7 +64,11 @@ def decoded_record(store: RecordStore, record: Record | Example, least_side: int
     try:
         return decode(store.image(record.shard, record.offset, record.length), least_side).pixels
     except BadPhoto as error:
-        shard = store.shard(record.shard)
-        if tfrecord.is_whole(storage.read(shard)):
-            raise PhotomillError(f"The photo {record.id} in {shard} cannot be decoded: {error}.") from error
-        raise DamagedFile(shard, "a record has changed") from error
+        raise undecodable(store, record, error) from error
+
+
+def undecodable(store: RecordStore, record: Record | Example, error: BadPhoto) -> PhotomillError:
+    shard = store.shard(record.shard)
+    if tfrecord.is_whole(storage.read(shard)):
+        return PhotomillError(f"The photo {record.id} in {shard} cannot be decoded: {error}.")
+    return DamagedFile(shard, "a record has changed")

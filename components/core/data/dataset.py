@@ -29,3 +29,7 @@ class Dataset(NamedTuple):
     def shards(self, split: str) -> list[str]:
         """TFRecord files that hold exactly this split."""
         return [self.store.shard(name) for name in sorted({example.shard for example in self.examples(split)})]
+
+
+def labels_by_id(examples: list[Example]) -> dict[str, str]:
+    return {example.id: example.label for example in examples}

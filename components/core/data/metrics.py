@@ -2,9 +2,10 @@
 
 import math
 from collections import Counter
-from typing import Any
 
 import numpy as np
+
+from .reports import Band, Calibration, ClassScores, Confusion
 
 CALIBRATION_BINS = 10
 
@@ -17,43 +18,36 @@ def wilson_interval(hits: int, total: int) -> tuple[float, float]:
     return max(0.0, (centre - spread) / (total + z**2)), min(1.0, (centre + spread) / (total + z**2))
 
 
-def per_class(truth: np.ndarray, predicted: np.ndarray, classes: list[str]) -> dict[str, dict[str, Any]]:
-    """A figure that the photos cannot give is None, not zero."""
+def per_class(truth: np.ndarray, predicted: np.ndarray, classes: list[str]) -> dict[str, ClassScores]:
     photos, claims, hits = (
         np.bincount(ids, minlength=len(classes)).tolist() for ids in (truth, predicted, truth[truth == predicted])
     )
     return {
-        name: {
-            "photos": photos[at],
-            "precision": hits[at] / claims[at] if claims[at] else None,
-            "recall": hits[at] / photos[at] if photos[at] else None,
-            "f1": 2 * hits[at] / (photos[at] + claims[at]) if photos[at] else None,
-        }
+        name: ClassScores(
+            photos=photos[at],
+            precision=hits[at] / claims[at] if claims[at] else None,
+            recall=hits[at] / photos[at] if photos[at] else None,
+            f1=2 * hits[at] / (photos[at] + claims[at]) if photos[at] else None,
+        )
         for at, name in enumerate(classes)
     }
 
 
-def confusion(truth: np.ndarray, predicted: np.ndarray) -> list[tuple[int, int, int]]:
-    """The matrix's cells that are not zero, as (true id, predicted id, photos)."""
-    return [
-        (*cell, photos)
-        for cell, photos in sorted(Counter(zip(truth.tolist(), predicted.tolist(), strict=True)).items())
-    ]
+def confusion(truth: np.ndarray, predicted: np.ndarray) -> list[Confusion]:
+    """The matrix's cells that are not zero, by class id."""
+    cells = Counter(zip(truth.tolist(), predicted.tolist(), strict=True))
+    return [Confusion(*cell, photos) for cell, photos in sorted(cells.items())]
 
 
-def calibration(confidence: np.ndarray, correct: np.ndarray) -> dict[str, Any]:
+def calibration(confidence: np.ndarray, correct: np.ndarray) -> Calibration:
     """Accuracy per band of confidence, and the expected calibration error."""
     band = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
     bins = [
-        {
-            "photos": int(chosen.sum()),
-            "confidence": float(confidence[chosen].mean()),
-            "accuracy": float(correct[chosen].mean()),
-        }
+        Band(photos=int(chosen.sum()), confidence=confidence[chosen].mean(), accuracy=correct[chosen].mean())
         for chosen in (band == number for number in np.unique(band))
     ]
-    error = sum(row["photos"] * abs(row["accuracy"] - row["confidence"]) for row in bins) / len(confidence)
-    return {"error": error, "bins": bins}
+    error = sum(row.photos * abs(row.accuracy - row.confidence) for row in bins) / len(confidence)
+    return Calibration(error=error, bins=bins)
 
 
 def chance_of_losses(losses: int, wins: int) -> float:

@@ -8,6 +8,7 @@ compared/<name>.parquet      pairs that look alike, and whether one is a copy
 Any of these may be absent. A row whose shard or record is gone does not count, so its photo is converted again.
 """
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple, TypeVar
 
@@ -15,9 +16,10 @@ from ..runtime.errors import DamagedFile
 from ..runtime.parallel import map_ahead
 from ..store import formats, storage
 from ..store.digests import digest
+from ..store.locks import remove_all
 
 THUMBNAIL_SIDE = 16
-SUBSETS = "subsets"
+SUBSETS, STORE_NAME = "subsets", r"\d+(-decode\d+)?"
 Row = TypeVar("Row", bound=tuple)
 
 
@@ -108,6 +110,21 @@ class RecordStore(NamedTuple):
             formats.write_table(files, Checked, checked)
         return [photos, files]
 
+    def unused(self, ids: set[str], shards: set[str]) -> list[str]:
+        """The shards that hold none of these photos and are not among `shards`. Old days go whole."""
+        used = shards | {self.shard(record.shard) for record in self.records().values() if record.id in ids}
+        converted = {self.shard(record.shard) for record in read_tables(f"{self.location}/photos", _Placed)}
+        subsets = [self.shard(f"{SUBSETS}/{name}") for name in storage.children(self.shard(SUBSETS))]
+        return sorted(file for file in [*converted, *subsets] if file.replace(".parquet", ".tfrecord") not in used)
+
+    def remove(self, shards: list[str]) -> None:
+        """The tables are merged into one pair as well, which keeps a long history quick to read."""
+        gone = set(shards)
+        records = [record for record in self.all_records() if self.shard(record.shard) not in gone]
+        old = [*tables_in(f"{self.location}/files"), *tables_in(f"{self.location}/photos")]
+        new = self.add(sorted(set(records)), list(self.checked({record.id for record in records}).values()))
+        remove_all([*(table for table in old if table not in new), *shards])
+
 
 def tables_in(folder: str) -> list[str]:
     return [f"{folder}/{name}" for name in storage.children(folder) if name.endswith(".parquet")]
@@ -117,3 +134,7 @@ def read_tables(folder: str, kind: type[Row]) -> Iterable[Row]:
     return (
         row for rows in map_ahead(lambda table: formats.read_table(table, kind), tables_in(folder), 8) for row in rows
     )
+
+
+def stores_in(folder: str) -> list[RecordStore]:
+    return [RecordStore(f"{folder}/{name}") for name in storage.children(folder) if re.fullmatch(STORE_NAME, name)]

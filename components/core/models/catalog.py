@@ -8,9 +8,6 @@ from pydantic import Field, field_validator
 from ..photos.picture import Geometry
 from ..settings import IMPORT_PATH, Amount, Count, ImageSettings, Settings
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
-
 
 class Backbone(NamedTuple):
     size: int = 224

@@ -5,11 +5,13 @@ from typing import Any
 from ..photos.picture import Picture
 from ..runtime import frameworks
 from ..settings import Settings
+from ..store import formats, storage
 from ..store.code_versions import code_tag
 from ..store.digests import digest
 from .weights import load_tensors
 
 FEATURE_CODE = ("decode", "embed")
+TRAINED_FILES, TUNED_BACKBONE = ("model.json", "head.npz", "seen.npz"), "backbone.safetensors"
 
 
 class Encoder(Settings):
@@ -29,6 +31,9 @@ class Encoder(Settings):
         """Whether this release computes the features that its head was fitted on. Its SavedModel always does."""
         return self.code == code_tag(*FEATURE_CODE)
 
+    def __hash__(self) -> int:
+        return hash(self.key)
+
     def build(self) -> Any:
         """The backbone as a Keras model, for inference."""
         keras = frameworks.keras()
@@ -36,6 +41,20 @@ class Encoder(Settings):
 
         # A user's own model may draw its weights at random, and every process must draw the same.
         keras.utils.set_random_seed(0)
-        return build_backbone(
-            self.backbone, self.picture.geometry.size, load_tensors(self.backbone, self.weights)
-        ).model
+        tensors = load_tensors(self.backbone, self.weights)
+        return build_backbone(self.backbone, self.picture.geometry.size, tensors).model
+
+
+class Description(Settings):
+    """The part of a trained model that can be read without NumPy."""
+
+    classes: list[str]
+    encoder: Encoder
+
+    @classmethod
+    def load(cls, folder: str) -> "Description":
+        stored = cls.model_validate(formats.read_document(f"{folder}/model.json"))
+        if stored.encoder.weights != TUNED_BACKBONE:
+            return stored
+        weights = storage.absolute(TUNED_BACKBONE, folder)
+        return cls(classes=stored.classes, encoder=stored.encoder.model_copy(update={"weights": weights}))

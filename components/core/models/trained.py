@@ -5,11 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..data.ids import pack_ids, unpack_ids
-from ..store import formats, storage
-from .encoder import Encoder
+from ..store import formats
+from .encoder import TUNED_BACKBONE, Description, Encoder
 
-TUNED_BACKBONE = "backbone.safetensors"
-FILES = ("model.json", "head.npz", "seen.npz")
 # The logit of a class that keeps its id but has no photos any more.
 NEVER = -1e4
 # Kernel and bias of each dense layer.
@@ -45,21 +43,17 @@ class TrainedModel(NamedTuple):
     def save(self, folder: str) -> None:
         is_tuned = self.encoder.weights == f"{folder}/{TUNED_BACKBONE}"
         encoder = self.encoder.model_dump() | ({"weights": TUNED_BACKBONE} if is_tuned else {})
-        layers = {
-            f"{part}{number}": layer[at]
-            for number, layer in enumerate(self.head)
-            for at, part in enumerate(("kernel", "bias"))
-        }
+        layers = {}
+        for number, (kernel, bias) in enumerate(self.head):
+            layers |= {f"kernel{number}": kernel, f"bias{number}": bias}
         formats.write_arrays(f"{folder}/head.npz", layers)
         formats.write_arrays(f"{folder}/seen.npz", {"ids": pack_ids(sorted(self.seen))})
         formats.write_document(f"{folder}/model.json", {"classes": self.classes, "encoder": encoder})
 
     @classmethod
     def load(cls, folder: str) -> "TrainedModel":
-        fields = formats.read_document(f"{folder}/model.json")
-        encoder = Encoder.model_validate(fields["encoder"])
-        if encoder.weights == TUNED_BACKBONE:
-            encoder = encoder.model_copy(update={"weights": storage.absolute(TUNED_BACKBONE, folder)})
+        stored = Description.load(folder)
         layers = formats.read_arrays(f"{folder}/head.npz")
         head = [(layers[f"kernel{number}"], layers[f"bias{number}"]) for number in range(len(layers) // 2)]
-        return cls(encoder, fields["classes"], head, set(unpack_ids(formats.read_arrays(f"{folder}/seen.npz")["ids"])))
+        seen = set(unpack_ids(formats.read_arrays(f"{folder}/seen.npz")["ids"]))
+        return cls(stored.encoder, stored.classes, head, seen)

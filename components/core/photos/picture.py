@@ -1,6 +1,6 @@
 """What a model sees of a photo. `pixels.py` (training) and `graph.py` (serving) both follow this."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from ..settings import Settings
 
@@ -22,6 +22,13 @@ EXIF_IN_PNG = (b"eXIf", 0, MAX_BYTES)
 EXIF_IN_WEBP = (b"EXIF", 4, MAX_BYTES)
 EXIF_BYTES = 2**16
 ORIENTATION_TAG = 0x0112
+Standardization = Literal["backbone", "dataset", "per_image", "symmetric"]
+# Each channel's mean and deviation. Those of `dataset` come from the analysis.
+FIXED_STATISTICS = {
+    "backbone": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+    "symmetric": ((0.5,) * 3, (0.5,) * 3),
+    "per_image": (None, None),
+}
 
 
 class Geometry(Settings):
@@ -30,6 +37,9 @@ class Geometry(Settings):
     canvas: int
     """Side of the square that the photo is resized to. The model sees its centre."""
     resize: Literal["stretch", "crop", "pad"]
+
+    def __hash__(self) -> int:
+        return hash((self.size, self.canvas, self.resize))
 
     @property
     def decoded_side(self) -> int:
@@ -42,6 +52,11 @@ class Picture(Settings):
     mean: tuple[float, float, float] | None
     """Per channel, as a share of white. None standardises each photo by its own mean and deviation."""
     std: tuple[float, float, float] | None
+
+    @classmethod
+    def of(cls, geometry: Geometry, standardization: Standardization, mean: Any = None, std: Any = None) -> "Picture":
+        mean, std = FIXED_STATISTICS.get(standardization, (mean, std))
+        return cls(geometry=geometry, mean=mean, std=std)
 
 
 def size_problem(size: int) -> str:

@@ -1,5 +1,11 @@
 """Failures that the user can act on. The CLI prints them as one line."""
 
+import errno
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class PhotomillError(Exception):
     """A failure that may pass, such as a storage outage, so a retry makes sense."""
@@ -26,3 +32,14 @@ class DamagedFile(PhotomillError):
 
     def __str__(self) -> str:
         return f"{self.location} is damaged ({self.cause}). Restore it, or delete its folder."
+
+
+@contextmanager
+def naming_a_full_disk() -> Iterator[None]:
+    """TensorFlow and Beam report a full disk in types and words of their own."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, PhotomillError) or os.strerror(errno.ENOSPC) not in str(error):
+            raise
+        raise PhotomillError(f"Cannot write in {tempfile.gettempdir()}: {os.strerror(errno.ENOSPC)}") from error

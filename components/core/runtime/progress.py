@@ -4,7 +4,7 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from .errors import PhotomillError
@@ -78,3 +78,7 @@ def polled_bar(description: str, total: int, done: Callable[[], int]) -> Iterato
     finally:
         finished.set()
         poller.join()
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{number:,} {name.replace('_', ' ')}" for name, number in counts.items())

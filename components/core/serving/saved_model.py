@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ..models.encoder import Description
+from ..photos.picture import Geometry
 from ..runtime import frameworks
 from ..runtime.errors import InputError
 from ..store import formats, inventory, storage
@@ -10,46 +12,36 @@ from ..store import formats, inventory, storage
 if TYPE_CHECKING:
     import numpy as np
 
-    from ..photos.picture import Geometry
-
 GRAPH, TRAINED_FOLDER = "saved_model.pb", "assets.extra/photomill"
 
 
-class UnservablePhoto(Exception):
-    pass
-
-
-class ServedModel:
+class LoadedModel:
     def __init__(self, location: str) -> None:
         tf = frameworks.tensorflow()
         with storage.local_folder(location) as folder, formats.parsing(f"{location}/{GRAPH}", "a SavedModel"):
             self._model = tf.saved_model.load(folder)
 
-    def probabilities(self, files: Sequence[bytes]) -> "np.ndarray":
-        tf = frameworks.tensorflow()
-        try:
-            return self._model.signatures["serving_default"](image_bytes=tf.constant(files))["probabilities"].numpy()
-        except tf.errors.InvalidArgumentError as error:
-            raise UnservablePhoto(error.message) from None
-
-    def probabilities_of_any(self, files: Sequence[bytes], geometry: "Geometry") -> "np.ndarray":
-        """For sound photos. One that the model refuses is put on its canvas here first."""
+    def probabilities(self, files: Sequence[bytes], geometry: Geometry) -> "np.ndarray":
+        """For sound photos. One that is past the model's limits is put on its canvas here first."""
         import numpy as np
 
         from ..photos.pixels import as_bmp, on_canvas
 
         try:
-            return self.probabilities(files)
-        except UnservablePhoto:
+            return self._serve(files)
+        except frameworks.tensorflow().errors.InvalidArgumentError:
             if len(files) == 1:
-                return self.probabilities([as_bmp(on_canvas(files[0], geometry))])
-            return np.concatenate([self.probabilities_of_any([file], geometry) for file in files])
+                return self._serve([as_bmp(on_canvas(files[0], geometry))])
+            return np.concatenate([self.probabilities([file], geometry) for file in files])
+
+    def _serve(self, files: Sequence[bytes]) -> "np.ndarray":
+        answer = self._model.signatures["serving_default"](image_bytes=frameworks.tensorflow().constant(files))
+        return answer["probabilities"].numpy()
 
 
-def description(saved_model: str) -> dict:
-    """The classes and the encoder of an exported model."""
+def description(saved_model: str) -> Description:
     try:
-        return formats.read_document(f"{saved_model}/{TRAINED_FOLDER}/model.json")
+        return Description.load(f"{saved_model}/{TRAINED_FOLDER}")
     except FileNotFoundError:
         raise InputError(f"{saved_model} is not a model that Photomill exported.") from None
 
@@ -58,5 +50,5 @@ def opened_files(files: dict[str, storage.File]) -> inventory.Inventory:
     """Notes files that have no checksums, as release 0.2.0 left them, once they have been seen to load."""
     for file in files.values():
         if storage.name(file.location) == GRAPH:
-            ServedModel(storage.parent(file.location))
+            LoadedModel(storage.parent(file.location))
     return {path: inventory.verified(file, None) for path, file in files.items()}

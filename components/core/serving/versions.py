@@ -17,10 +17,10 @@ from ..runtime.errors import InputError, PhotomillError
 from ..runtime.parallel import map_ahead
 from ..runtime.progress import log
 from ..store import formats, inventory, storage
-from ..store.locks import confirm_locks, lock
+from ..store.locks import confirm_locks, lock, remove_all
 from .saved_model import GRAPH, TRAINED_FOLDER
 
-RECORD = f"{TRAINED_FOLDER}/version.json"
+VERSION_FILE = f"{TRAINED_FOLDER}/version.json"
 MODEL_CARD = "assets.extra/model_card.md"
 
 
@@ -88,7 +88,7 @@ class Serving(NamedTuple):
 
     def version(self, number: int) -> Version:
         try:
-            return _read(f"{self.folder(number)}/{RECORD}")
+            return _read(f"{self.folder(number)}/{VERSION_FILE}")
         except FileNotFoundError:
             raise InputError(
                 f"{self.folder(number)} was not published by Photomill. Choose another serving_dir."
@@ -158,15 +158,13 @@ class Serving(NamedTuple):
         for number in set(self._numbered(self.location)) - set(self.numbers()):
             if self._is_leftover(number):
                 self._take(number)
-                confirm_locks()
-                storage.remove(self.folder(number))
+                remove_all([self.folder(number)])
                 log.info(f"  removed the unfinished {self.folder(number)}")
-        confirm_locks()
-        storage.remove(self._new)
+        remove_all([self._new])
 
     def _is_leftover(self, number: int) -> bool:
         """Whether the folder is partial, and ours. Releases up to 0.2.0 wrote the record first."""
-        marks = (f"{self._taken}/{number}", f"{self._removed}/{number}", f"{self.folder(number)}/{RECORD}")
+        marks = (f"{self._taken}/{number}", f"{self._removed}/{number}", f"{self.folder(number)}/{VERSION_FILE}")
         return not self.has(number) and any(map(storage.exists, marks))
 
     @property
@@ -197,7 +195,7 @@ def _stage(saved_model: str, staged: str, version: Version, card: str) -> None:
     files = version.files or {}
     list(map_ahead(copy, files, 16))
     storage.write(f"{staged}/{MODEL_CARD}", card.encode())
-    formats.write_document(f"{staged}/{RECORD}", version._asdict())
+    formats.write_document(f"{staged}/{VERSION_FILE}", version._asdict())
 
 
 def _read(location: str) -> Version:

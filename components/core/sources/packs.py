@@ -4,12 +4,12 @@ Members go into a few large packs and not into files of their own: that is far q
 a member's name never becomes a path.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from ..runtime.progress import log
 from ..store import formats, inventory, storage
-from ..store.digests import result_key
+from ..store.digests import digests_in, result_key
 from ..store.locks import confirm_locks, lock
 from .entry import Entry, claims_to_be_photo
 
@@ -63,6 +63,12 @@ def unpacked(
         )
         for row in rows
     ]
+
+
+def unused_packs(packs_dir: str, packs: set[str]) -> Iterator[str]:
+    """Of the files that none of `packs` came from: each one's index, and then its folder."""
+    for key in set(digests_in(packs_dir)) - {storage.name(storage.parent(pack)) for pack in packs}:
+        yield from (f"{packs_dir}/{key}/{INDEX}", f"{packs_dir}/{key}")
 
 
 def _status(row: _Packed) -> str:

@@ -26,8 +26,8 @@ class CreateBatches(beam.PTransform):
         self.spans = [(location, end - size, size) for end, size in zip(accumulate(lengths), lengths, strict=True)]
         self.row_type = type(batches[0][0])
 
-    def expand(self, begin: Any) -> Any:
-        return begin | beam.Create(self.spans) | beam.Map(reporting, _read_batch, self.row_type)
+    def expand(self, input_or_inputs: Any) -> Any:
+        return input_or_inputs | beam.Create(self.spans) | beam.Map(reporting, _read_batch, self.row_type)
 
 
 def _read_batch(span: tuple[str, int, int], row_type: type) -> list[Any]:

@@ -84,15 +84,15 @@ def read_arrays(location: str) -> dict[str, "np.ndarray"]:
     return next(read_all_arrays([location]))
 
 
-def read_all_arrays(locations: Sequence[str]) -> Iterator[dict[str, "np.ndarray"]]:
+def read_all_arrays(locations: Sequence[str], only: Sequence[str] = ()) -> Iterator[dict[str, "np.ndarray"]]:
     import numpy as np
 
     # Parsed on this thread: NumPy reads headers with `ast`, which is not thread-safe before Python 3.11.8.
     for location, data in zip(locations, map_ahead(storage.read, locations, 8), strict=True):
         with parsing(location, "NumPy arrays"), zipfile.ZipFile(io.BytesIO(data)) as archive:
             # Each member is read whole, so that its checksum is tested whatever its header says.
-            members = {name.removesuffix(".npy"): io.BytesIO(archive.read(name)) for name in archive.namelist()}
-            arrays = {name: np.load(member) for name, member in members.items()}
+            names = ["format", *only] if only else [name.removesuffix(".npy") for name in archive.namelist()]
+            arrays = {name: np.load(io.BytesIO(archive.read(f"{name}.npy"))) for name in names}
             _check(location, int(arrays.pop("format")))
         yield arrays
 

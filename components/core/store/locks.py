@@ -7,7 +7,7 @@ import random
 import threading
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..runtime.errors import PhotomillError
@@ -36,6 +36,13 @@ def confirm_locks() -> None:
                 f"This process lost the lock {ticket.folder}, which it could not renew for "
                 f"{LEASE_SECONDS:.0f} s. It has stopped, since another may hold that lock now. Run it again."
             )
+
+
+def remove_all(locations: Iterable[str]) -> None:
+    """Delete these in order, for as long as the locks are held."""
+    for location in locations:
+        confirm_locks()
+        storage.remove(location)
 
 
 @contextlib.contextmanager

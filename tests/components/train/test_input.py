@@ -10,12 +10,12 @@ from photomill.components.core.photos.picture import Geometry
 from photomill.components.core.photos.pixels import on_canvas
 from photomill.components.core.runtime import frameworks
 from photomill.components.core.settings import AugmentSettings
-from photomill.components.train.feed import Feed, PhotoLoader, Rows
+from photomill.components.train.feed import Feed, Inputs, PhotoLoader
 
 
 @given(st.integers(5, 80), st.integers(1, 30), st.integers(1, 9), st.integers(1, 5))
 def test_workers_read_disjoint_rows_in_equal_steps_and_score_each_once(photos, held_out, batch_size, ranks):
-    train, others = (Rows(lambda rows: rows, np.zeros(size, np.int32)) for size in (photos, held_out))
+    train, others = (Inputs(lambda rows: rows, np.zeros(size, np.int32)) for size in (photos, held_out))
     feeds = [Feed(train, others, batch_size, 0, rank, ranks) for rank in range(ranks)]
     (steps,) = {feed.steps_per_epoch for feed in feeds}
     read = [{row for step in range(steps, 2 * steps) for row in feed.train_batch(step).inputs} for feed in feeds]

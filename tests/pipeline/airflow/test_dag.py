@@ -22,7 +22,7 @@ import json, sys
 from photomill.pipeline.airflow.dag import build_dags
 dags = build_dags(sys.argv[1])
 heavy = sorted({"tensorflow", "apache_beam", "keras"} & set(sys.modules))
-steps = [task.task_id for task in dags[0].topological_sort()]
+steps = {task.task_id: sorted(task.upstream_task_ids) for task in dags[0].tasks}
 print(json.dumps([[dag.dag_id for dag in dags], steps, dags[0].get_task("train").max_active_tis_per_dag, heavy]))
 """
 
@@ -68,7 +68,8 @@ def test_each_config_is_a_dag_and_parsing_is_light(home):
     output = subprocess.run(
         [sys.executable, "-c", PARSE, home / "dags"], env=environment(home), capture_output=True, check=True
     ).stdout
-    steps = ["convert", "split", "transform", "train", "evaluate", "export", "publish"]
+    steps = {"convert": [], "split": ["convert"], "transform": ["split"], "embed": ["split"]}
+    steps |= {"train": ["embed", "transform"], "evaluate": ["train"], "export": ["evaluate"], "publish": ["export"]}
     assert json.loads(output.splitlines()[-1]) == [["distributed", "mistyped", "slow", "wrong"], steps, 1, []]
 
 

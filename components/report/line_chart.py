@@ -2,15 +2,27 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from types import SimpleNamespace
+from typing import NamedTuple
 
-WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 440, 230, 48, 30, 12, 38
+# The picture's size, and the edges of the plot in it.
+BOX = SimpleNamespace(width=440, height=230, left=48, right=410, top=12, bottom=192)
 
 
 class Series(NamedTuple):
     name: str
     points: Sequence[tuple[float, float]]
     style: str
+
+
+class Chart(NamedTuple):
+    title: str
+    x_title: str
+    series: list[Series]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    mark: float | None
+    box: SimpleNamespace = BOX
 
 
 def line_chart(
@@ -20,7 +32,7 @@ def line_chart(
     percent: bool = False,
     x_label: Callable[[float], str] | None = None,
     mark: float | None = None,
-) -> dict[str, Any]:
+) -> Chart:
     """`mark` draws a vertical line. Without `x_label`, x counts in whole numbers."""
     series = [line for line in series if line.points]
     xs, ys = zip(*(point for line in series for point in line.points), strict=True)
@@ -31,27 +43,19 @@ def line_chart(
     x_ticks = [tick for tick in _ticks(first, last, 1 if isinstance(first, int) else 0.1) if first <= tick <= last]
 
     def x_at(x: float) -> float:
-        return round(LEFT + (WIDTH - LEFT - RIGHT) * ((x - first) / (last - first) if last > first else 0.5), 1)
+        return round(BOX.left + (BOX.right - BOX.left) * ((x - first) / (last - first) if last > first else 0.5), 1)
 
     def y_at(y: float) -> float:
-        return round(HEIGHT - BOTTOM - (HEIGHT - TOP - BOTTOM) * (y - y_ticks[0]) / (y_ticks[-1] - y_ticks[0]), 1)
+        return round(BOX.bottom - (BOX.bottom - BOX.top) * (y - y_ticks[0]) / (y_ticks[-1] - y_ticks[0]), 1)
 
-    return {
-        "title": title,
-        "x_title": x_title,
-        "box": {
-            "width": WIDTH,
-            "height": HEIGHT,
-            "left": LEFT,
-            "right": WIDTH - RIGHT,
-            "top": TOP,
-            "bottom": HEIGHT - BOTTOM,
-        },
-        "series": [line._replace(points=[(x_at(x), y_at(y)) for x, y in line.points]) for line in series],
-        "x_ticks": [(x_at(tick), x_label(tick) if x_label else f"{tick:g}") for tick in x_ticks],
-        "y_ticks": [(y_at(tick), f"{tick:.0%}" if percent else f"{tick:g}") for tick in y_ticks],
-        "mark": None if mark is None else x_at(mark),
-    }
+    return Chart(
+        title,
+        x_title,
+        series=[line._replace(points=[(x_at(x), y_at(y)) for x, y in line.points]) for line in series],
+        x_ticks=[(x_at(tick), x_label(tick) if x_label else f"{tick:g}") for tick in x_ticks],
+        y_ticks=[(y_at(tick), f"{tick:.0%}" if percent else f"{tick:g}") for tick in y_ticks],
+        mark=None if mark is None else x_at(mark),
+    )
 
 
 def _ticks(low: float, high: float, finest: float) -> list[float]:

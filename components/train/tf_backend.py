@@ -1,7 +1,6 @@
 """Training on TensorFlow with synchronous replicas: one device, several, several machines, or a TPU."""
 
 import contextlib
-import os
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,9 +9,9 @@ import numpy as np
 
 from ..core.runtime import frameworks
 from ..core.runtime.cluster import Cluster
-from ..core.runtime.devices import Device, current_device
-from ..core.runtime.errors import InputError
-from .engine import Staged
+from ..core.runtime.devices import Device, claim_device, connect_to_tpu
+from ..core.settings import TrainSettings
+from .backend import Staged
 from .feed import Batch, Feed
 
 if TYPE_CHECKING:
@@ -20,22 +19,6 @@ if TYPE_CHECKING:
 
 # On a CPU, XLA runs convolutions 15 times slower than TensorFlow's own kernels. A TPU compiles everything anyway.
 COMPILED_ON = ("gpu",)
-
-
-def choose_devices(cluster: Cluster, wanted: str) -> Device:
-    """Processes on one machine share out its GPUs. This must run before TensorFlow first computes."""
-    tf = frameworks.tensorflow()
-    gpus = tf.config.list_physical_devices("GPU")
-    local_rank, local_ranks = cluster.local_place
-    if wanted == "gpu" and not gpus:
-        raise InputError("train.device=gpu, but TensorFlow finds no GPU. It needs CUDA 12; for CUDA 13, use JAX.")
-    if wanted == "cpu" and gpus:
-        tf.config.set_visible_devices([], "GPU")
-    elif gpus and local_ranks > 1:
-        tf.config.set_visible_devices(
-            gpus[local_rank % len(gpus) :: local_ranks][: max(1, len(gpus) // local_ranks)], "GPU"
-        )
-    return current_device()
 
 
 def resolver(cluster: Cluster) -> Any:
@@ -49,18 +32,12 @@ def resolver(cluster: Cluster) -> Any:
     )
 
 
-class TensorFlowEngine:
-    def __init__(self, cluster: Cluster, wanted: str, alone: bool = False) -> None:
-        self.device = choose_devices(cluster, wanted)
+class TensorFlowBackend:
+    def __init__(self, cluster: Cluster, settings: TrainSettings) -> None:
+        self.device, self.rank, self.ranks = claim_device(settings, cluster), cluster.rank, len(cluster.trainers)
         tf = frameworks.tensorflow()
-        self.rank, self.ranks = (0, 1) if alone else (cluster.rank, len(cluster.trainers))
-        if wanted == "tpu":
-            try:
-                tpu = tf.distribute.cluster_resolver.TPUClusterResolver.connect(os.environ.get("TPU_NAME", "local"))
-            except (ValueError, RuntimeError, tf.errors.OpError):
-                raise InputError("train.device=tpu, but TensorFlow finds no TPU.") from None
-            self.strategy = tf.distribute.TPUStrategy(tpu)
-            self.device = Device("TensorFlow", "tpu", "TPU", self.strategy.num_replicas_in_sync)
+        if self.device.kind == "tpu":
+            self.strategy = tf.distribute.TPUStrategy(connect_to_tpu())
         elif self.ranks > 1:
             self.strategy = tf.distribute.MultiWorkerMirroredStrategy(resolver(cluster))
         elif self.device.number > 1:
@@ -84,34 +61,27 @@ class TensorFlowEngine:
         return self.strategy.reduce("SUM", each, None).numpy() / self.local_replicas
 
     def peak_device_memory(self) -> int | None:
-        return (
-            frameworks.tensorflow().config.experimental.get_memory_info("GPU:0")["peak"]
-            if self.device.kind == "gpu"
-            else None
-        )
+        memory_info = frameworks.tensorflow().config.experimental.get_memory_info
+        return memory_info("GPU:0")["peak"] if self.device.kind == "gpu" else None
 
     def close(self) -> None:
         pass
 
-    def place(self, batch: Batch) -> Any:
-        tf = frameworks.tensorflow()
-        parts = iter(zip(*(np.split(array, self.local_replicas) for array in batch), strict=True))
-        devices = iter(
-            self.strategy.extended.worker_devices if self.replicas > 1 else [f"{self.device.kind.upper()}:0"]
-        )
+    def to_device(self, batch: Batch) -> Any:
+        tf, kind = frameworks.tensorflow(), self.device.kind
+        parts = zip(*(np.split(array, self.local_replicas) for array in batch), strict=True)
+        devices = iter(self.strategy.extended.worker_devices if self.replicas > 1 else [f"{kind.upper()}:0"])
 
         def on_next_device(_: Any) -> Batch:
-            with tf.device(next(devices) if self.device.kind != "tpu" else None):
+            with tf.device(None if kind == "tpu" else next(devices)):
                 return Batch(*map(tf.identity, next(parts)))
 
-        return (
-            self.strategy.experimental_distribute_values_from_function(on_next_device)
-            if self.replicas > 1
-            else on_next_device(None)
-        )
+        if self.replicas == 1:
+            return on_next_device(None)
+        return self.strategy.experimental_distribute_values_from_function(on_next_device)
 
 
-class Steps:
+class Replica:
     """The train and eval steps of one replica."""
 
     def __init__(self, model: "Classifier", optimizer: Any, device: Device, replicas: int) -> None:
@@ -150,16 +120,17 @@ def forward_flops(model: "Classifier", feed: Feed) -> float:
 
 
 class TensorFlowSession:
-    def __init__(self, engine: TensorFlowEngine, model: "Classifier", optimizer: Any, feed: Feed, steps: range) -> None:
-        tf, strategy = frameworks.tensorflow(), engine.strategy
-        self.engine, self.model, self.feed = engine, model, feed
-        self.batches = Staged(feed.train_batch, engine.place, steps)
-        replica = Steps(model, optimizer, engine.device, engine.replicas)
+    def __init__(
+        self, backend: TensorFlowBackend, model: "Classifier", optimizer: Any, feed: Feed, steps: range
+    ) -> None:
+        tf, strategy = frameworks.tensorflow(), backend.strategy
+        self.backend, self.model, self.feed = backend, model, feed
+        self.batches = Staged(feed.train_batch, backend.to_device, steps)
+        replica = Replica(model, optimizer, backend.device, backend.replicas)
 
         def on_all(step: Callable[[Batch], Any]) -> Any:
-            return tf.function(
-                lambda batch: strategy.reduce("SUM", strategy.run(step, (batch,)), None), autograph=False
-            )
+            summed = partial(strategy.reduce, "SUM", axis=None)
+            return tf.function(lambda batch: summed(strategy.run(step, (batch,))), autograph=False)
 
         self.step, self.score = on_all(replica.train), on_all(replica.score)
 
@@ -175,20 +146,17 @@ class TensorFlowSession:
         return np.sum(totals, 0)
 
     def evaluate(self) -> np.ndarray:
-        batches = Staged(self.feed.eval_batch, self.engine.place, range(self.feed.eval_steps))
+        batches = Staged(self.feed.eval_batch, self.backend.to_device, range(self.feed.eval_steps))
         return np.sum([self.score(batch) for batch in batches.take(self.feed.eval_steps)], 0)
 
     def synchronize(self) -> None:
         """Average the BatchNorm statistics, which each worker gathers from its own photos."""
-        statistics = [
-            variable for variable in self.model.non_trainable_variables if variable.name.startswith("moving_")
-        ]
-        if self.engine.ranks > 1 and statistics:
-            values = [variable.numpy() for variable in statistics]
-            mean = self.engine.total(np.concatenate([value.ravel() for value in values])) / self.engine.ranks
-            for variable, part in zip(
-                statistics, np.split(mean, np.cumsum([value.size for value in values])), strict=False
-            ):
+        variables = self.model.non_trainable_variables
+        statistics = [variable for variable in variables if variable.name.startswith("moving_")]
+        if self.backend.ranks > 1 and statistics:
+            values = [variable.numpy().ravel() for variable in statistics]
+            mean = self.backend.total(np.concatenate(values)) / self.backend.ranks
+            for variable, part in zip(statistics, np.split(mean, np.cumsum(list(map(len, values)))), strict=False):
                 variable.assign(part.reshape(variable.shape))
 
     def forward_flops(self) -> float:

@@ -1,7 +1,6 @@
 """Training on JAX: the batch is spread over every device of every process, and the weights are replicated."""
 
 import contextlib
-import os
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -14,10 +13,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ..core.runtime import frameworks
 from ..core.runtime.cluster import Cluster
-from ..core.runtime.devices import current_device
-from ..core.runtime.errors import InputError
+from ..core.runtime.devices import claim_device
+from ..core.settings import TrainSettings
+from .backend import Staged
 from .checkpoints import assign
-from .engine import Staged
 from .feed import Batch, Feed
 
 if TYPE_CHECKING:
@@ -27,26 +26,16 @@ if TYPE_CHECKING:
 STEPS_IN_FLIGHT = 3
 
 
-class JaxEngine:
-    def __init__(self, cluster: Cluster, wanted: str, alone: bool = False) -> None:
-        if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-            jax.config.update("jax_compilation_cache_dir", frameworks.compilation_cache("jax"))
-        if wanted == "cpu":
-            jax.config.update("jax_platforms", "cpu")
-        local_rank, local_ranks = cluster.local_place
-        if local_ranks > 1:
-            jax.config.update("jax_cuda_visible_devices", str(local_rank))
-        self.rank, self.ranks = (0, 1) if alone else (cluster.rank, len(cluster.trainers))
+class JaxBackend:
+    def __init__(self, cluster: Cluster, settings: TrainSettings) -> None:
+        self.rank, self.ranks = cluster.rank, len(cluster.trainers)
         if self.ranks > 1:
             chief = cluster.members[0].address
             bind = chief if chief.startswith("127.") else None
             jax.distributed.initialize(
                 chief, self.ranks, self.rank, cluster_detection_method="deactivate", coordinator_bind_address=bind
             )
-        frameworks.keras("jax")
-        self.device = current_device()
-        if wanted not in ("auto", self.device.kind):
-            raise InputError(f"train.device={wanted}, but JAX finds only {self.device.name}.")
+        self.device = claim_device(settings, cluster)
         self.replicas, self.local_replicas = jax.device_count(), jax.local_device_count()
         mesh = Mesh(np.array(jax.devices()), ("batch",))
         self.spread, self.replicated = NamedSharding(mesh, PartitionSpec("batch")), NamedSharding(mesh, PartitionSpec())
@@ -66,19 +55,19 @@ class JaxEngine:
     def close(self) -> None:
         jax.distributed.shutdown()
 
-    def place(self, batch: Batch) -> Batch:
+    def to_device(self, batch: Batch) -> Batch:
         placed = jax.tree.map(lambda array: jax.make_array_from_process_local_data(self.spread, array), batch)
         return jax.block_until_ready(placed)
 
 
 class JaxSession:
-    def __init__(self, engine: JaxEngine, model: "Classifier", optimizer: Any, feed: Feed, steps: range) -> None:
-        self.engine, self.model, self.optimizer, self.feed = engine, model, optimizer, feed
+    def __init__(self, backend: JaxBackend, model: "Classifier", optimizer: Any, feed: Feed, steps: range) -> None:
+        self.backend, self.model, self.optimizer, self.feed = backend, model, optimizer, feed
         self.variables = (model.trainable_variables, model.non_trainable_variables, optimizer.variables)
         self.state: Any = ()
-        self.batches = Staged(feed.train_batch, engine.place, steps)
-        self.step = jax.jit(self._step, donate_argnums=0, out_shardings=engine.replicated)
-        self.score = jax.jit(self._score, out_shardings=engine.replicated)
+        self.batches = Staged(feed.train_batch, backend.to_device, steps)
+        self.step = jax.jit(self._step, donate_argnums=0, out_shardings=backend.replicated)
+        self.score = jax.jit(self._score, out_shardings=backend.replicated)
 
     @property
     def waited(self) -> float:
@@ -97,10 +86,9 @@ class JaxSession:
 
     def evaluate(self) -> np.ndarray:
         self.load()
-        batches = Staged(self.feed.eval_batch, self.engine.place, range(self.feed.eval_steps))
-        return np.sum(
-            [np.asarray(self.score(self.state[:2], batch)) for batch in batches.take(self.feed.eval_steps)], 0
-        )
+        batches = Staged(self.feed.eval_batch, self.backend.to_device, range(self.feed.eval_steps))
+        weights = self.state[:2]  # Without the optimiser's.
+        return np.sum([np.asarray(self.score(weights, batch)) for batch in batches.take(self.feed.eval_steps)], 0)
 
     def synchronize(self) -> None:
         # The state is read again before the next step, so whatever a callback changes takes effect.
@@ -119,10 +107,10 @@ class JaxSession:
     def load(self) -> None:
         if not self.state:
             state = tuple([variable.value for variable in variables] for variables in self.variables)
-            if self.engine.ranks > 1:
+            if self.backend.ranks > 1:
                 state = multihost_utils.broadcast_one_to_all(jax.device_get(state))
-                state = jax.tree.map(partial(jax.make_array_from_process_local_data, self.engine.replicated), state)
-            self.state = jax.device_put(state, self.engine.replicated)
+                state = jax.tree.map(partial(jax.make_array_from_process_local_data, self.backend.replicated), state)
+            self.state = jax.device_put(state, self.backend.replicated)
 
     def _using(self, trainable: Any, other: Any) -> Any:
         pairs = [*zip(self.variables[0], trainable, strict=True), *zip(self.variables[1], other, strict=True)]

@@ -1,58 +1,31 @@
-"""Asynchronous training on TensorFlow: servers hold the weights, and the chief hands out steps to the workers."""
+"""The chief's side: it hands out the steps, and counts them."""
 
 import contextlib
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.runtime import frameworks
-from ..core.runtime.cluster import Cluster
-from .feed import Batch, Feed
-from .tf_engine import Steps, choose_devices, forward_flops, resolver
+from ...core.runtime import frameworks
+from ...core.runtime.cluster import Cluster
+from ...core.runtime.devices import claim_device
+from ...core.settings import TrainSettings
+from ..feed import Batch, Feed
+from ..tf_backend import Replica, forward_flops, resolver
+from .server import reader_token
 
 if TYPE_CHECKING:
-    from .classifier import Classifier
+    from ..classifier import Classifier
 
 
-def serve(cluster: Cluster, feeds: list[Feed]) -> None:
-    """Be a worker or a parameter server until the chief is done."""
-    tf = frameworks.tensorflow()
-    from tensorflow.python.ops import script_ops
-
-    # A step runs here but was traced on the chief, which can only name a Python function by its token. Putting
-    # the readers under agreed tokens lets each worker read its own photos, through the one input path.
-    readers = {
-        _token(number, kind): _reader(feed, kind) for number, feed in enumerate(feeds) for kind in ("train", "eval")
-    }
-    script_ops._py_funcs._funcs.update(readers)
-    server = tf.distribute.Server(cluster.addresses(), cluster.me.role, cluster.task, protocol="grpc")
-    cluster.wait_for_chief()
-    del server, readers
-
-
-def _token(feed_number: int, kind: str) -> str:
-    return f"photomill_{feed_number}_{kind}"
-
-
-def _reader(feed: Feed, kind: str) -> Callable[[Any], list[Any]]:
-    def read(number: Any) -> list[Any]:
-        start = time.perf_counter()
-        batch = (feed.train_batch if kind == "train" else feed.eval_batch)(int(number))
-        return [*batch, np.float32(time.perf_counter() - start)]
-
-    return read
-
-
-class ParameterServerEngine:
-    """The chief's side. Each step is one worker's batch, so the data is not divided beforehand."""
+class ParameterServerBackend:
+    """Each step is one worker's batch, so the data is not divided beforehand."""
 
     replicas = local_replicas = ranks = 1
     rank = 0
 
-    def __init__(self, cluster: Cluster, wanted: str) -> None:
-        self.cluster, self.device = cluster, choose_devices(cluster, wanted)
+    def __init__(self, cluster: Cluster, settings: TrainSettings) -> None:
+        self.cluster, self.device = cluster, claim_device(settings, cluster)
         self.feeds: list[Feed] = []
         self._connection: Any = None
 
@@ -83,20 +56,20 @@ class ParameterServerEngine:
 
 class ParameterServerSession:
     def __init__(
-        self, engine: ParameterServerEngine, model: "Classifier", optimizer: Any, feed: Feed, number: int
+        self, backend: ParameterServerBackend, model: "Classifier", optimizer: Any, feed: Feed, number: int
     ) -> None:
         tf = frameworks.tensorflow()
-        strategy, self.coordinator = engine.connection()
+        strategy, self.coordinator = backend.connection()
         self.model, self.optimizer, self.feed, self.waited = model, optimizer, feed, 0.0
-        self.workers = len(engine.cluster.addresses()["worker"])
+        self.workers = len(backend.cluster.addresses()["worker"])
         # XLA cannot compile a step whose variables live on other machines.
-        replica = Steps(model, optimizer, engine.device._replace(kind="remote"), strategy.num_replicas_in_sync)
+        replica = Replica(model, optimizer, backend.device._replace(kind="remote"), strategy.num_replicas_in_sync)
         like = feed.eval_batch(0)
 
         def on_worker(step: Callable[[Batch], Any], kind: str) -> Any:
             def run(batch_number: Any) -> Any:
                 types = [*(array.dtype for array in like), tf.float32]
-                *arrays, seconds = tf.raw_ops.PyFunc(input=[batch_number], token=_token(number, kind), Tout=types)
+                *arrays, seconds = tf.raw_ops.PyFunc(input=[batch_number], token=reader_token(number, kind), Tout=types)
                 batch = Batch(*(tf.ensure_shape(array, other.shape) for array, other in zip(arrays, like, strict=True)))
                 totals = strategy.reduce("MEAN", strategy.run(step, (batch,)), None)
                 return tf.concat([totals, [tf.ensure_shape(seconds, ())]], 0)

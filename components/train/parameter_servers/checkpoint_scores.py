@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..core.runtime import frameworks
-from ..core.runtime.cluster import Cluster
-from ..core.runtime.errors import DamagedFile
-from ..core.runtime.progress import log
-from ..core.store import storage
-from .checkpoints import Checkpoints, assign
-from .classifier import Classifier, summarize
-from .feed import Feed
-from .tensorboard import write_curves
+from ...core.runtime import frameworks
+from ...core.runtime.cluster import Cluster
+from ...core.runtime.errors import DamagedFile
+from ...core.runtime.progress import log
+from ...core.store import storage
+from ..checkpoints import Checkpoints, assign
+from ..classifier import Classifier, summarize
+from ..feed import Feed
+from ..tensorboard import write_curves
 
 
 def score_checkpoints(
@@ -30,10 +30,8 @@ def score_checkpoints(
 
 class _Watcher:
     def __init__(self, output: str, name: str, feed: Feed, build: Callable[[], Classifier]) -> None:
-        self.checkpoints, self.folder = (
-            Checkpoints(f"{output}/checkpoints/{name}"),
-            f"{output}/tensorboard/{name}-evaluator",
-        )
+        self.checkpoints = Checkpoints(f"{output}/checkpoints/{name}")
+        self.folder = f"{output}/tensorboard/{name}-evaluator"
         self.feed, self.model = feed, build()
         self.score = frameworks.tensorflow().function(self.model.score, autograph=False)
         self.rows: dict[str, dict[str, float]] = {}

@@ -37,7 +37,7 @@ class Session(Protocol):
         ...
 
 
-class Engine(Protocol):
+class Backend(Protocol):
     device: Device
     replicas: int
     """Devices whose gradients are averaged in one step."""
@@ -63,8 +63,8 @@ class Engine(Protocol):
 class Staged:
     """Batches that other threads load and put on the device ahead of their step."""
 
-    def __init__(self, load: Callable[[int], Batch], place: Callable[[Batch], Any], numbers: Iterable[int]) -> None:
-        self._batches = map_ahead(lambda number: place(load(number)), numbers, STAGING_THREADS, STAGED_BATCHES)
+    def __init__(self, load: Callable[[int], Batch], to_device: Callable[[Batch], Any], numbers: Iterable[int]) -> None:
+        self._batches = map_ahead(lambda number: to_device(load(number)), numbers, STAGING_THREADS, STAGED_BATCHES)
         self.waited = 0.0
 
     def take(self, count: int) -> Iterator[Any]:

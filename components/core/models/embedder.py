@@ -1,0 +1,115 @@
+"""Computes the embeddings that a store lacks, on this machine or on a Beam cluster."""
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ..data.canvases import CanvasReader
+from ..data.dataset import Example
+from ..data.records import RecordStore
+from ..runtime.errors import PhotomillError
+from ..runtime.parallel import chunks, map_ahead
+from ..runtime.progress import bar, polled_bar
+from ..settings import CLUSTER_BATCHES, BeamSettings
+from ..store import storage
+from ..store.digests import digest
+from ..store.locks import lock
+from .embedding_store import EmbeddingStore, ids_in
+from .encoder import Encoder
+from .inference import Forward, forward_of
+
+# Segments are written as they are ready, so a killed run loses little.
+SEGMENT_PHOTOS = 1024
+_building = threading.Lock()
+
+
+@dataclass
+class Embedder:
+    store: EmbeddingStore
+    records: RecordStore
+    beam: BeamSettings
+    new: int = 0
+    """Photos that it has embedded so far."""
+
+    def features(self, encoder: Encoder, examples: Sequence[Example], exact: bool = True) -> np.ndarray:
+        """One row per example. The embed step has stored them, unless they were lost or the backbone is newer."""
+        if (found := self.store.find(encoder, examples, exact)) is None:
+            self.add_missing(encoder, examples, exact)
+        if found is None and (found := self.store.find(encoder, examples, exact)) is None:
+            raise PhotomillError(f"Embeddings have vanished from {self.store.folder(encoder)}. Run it again.")
+        return found
+
+    def add_missing(
+        self, encoder: Encoder, examples: Sequence[Example], exact: bool = True, rank: int = 0, ranks: int = 1
+    ) -> None:
+        """Each of `ranks` workers starts on its own share and then goes through the others, waiting while one is
+        being worked on. So all end with every row stored, and nobody waits for a worker that has died.
+        """
+        read, stored = set(), set()
+
+        def missing_from(share: int) -> list[Example]:
+            unread = sorted(set(self.store.segments(encoder, exact)) - read)
+            read.update(unread)
+            stored.update(ids_in(unread))
+            return [one for one in examples if one.id not in stored and int(one.id[-8:], 16) % ranks == share]
+
+        for share in filter(missing_from, [*range(rank, ranks), *range(rank)]):
+            with lock(f"{self.store.folder(encoder)}/locks/{share}-of-{ranks}"):
+                if missing := sorted(missing_from(share), key=lambda example: (example.shard, example.offset)):
+                    work = partial(_embed, encoder=encoder, exact=exact, records=self.records, store=self.store)
+                    if self.beam.is_local:
+                        _embed_here(work, missing)
+                    else:
+                        self._embed_on_cluster(work, missing, encoder)
+                    self.new += len(missing)
+
+    def _embed_on_cluster(self, work: Callable[..., None], examples: list[Example], encoder: Encoder) -> None:
+        import apache_beam as beam
+
+        from ..runtime.beam_jobs import beam_pipeline, reporting
+        from ..store.batches import CreateBatches
+
+        size, before = min(SEGMENT_PHOTOS, max(64, len(examples) // CLUSTER_BATCHES)), len(self.store.segments(encoder))
+        # Batches travel as JSON, which cannot hold the moments' bytes.
+        batches = chunks([example._replace(moments="") for example in examples], size)
+        file = f"{self.store.folder(encoder)}/{digest(batches)}"
+        with (
+            polled_bar("Embedding photos", len(examples), lambda: (len(self.store.segments(encoder)) - before) * size),
+            beam_pipeline(self.beam) as pipeline,
+        ):
+            _ = pipeline | CreateBatches(batches, file) | "EmbedPhotos" >> beam.Map(reporting, work)
+        storage.remove(file)
+
+
+def _embed_here(work: Callable[..., None], examples: list[Example]) -> None:
+    with bar("Embedding photos", len(examples)) as show:
+        for number, segment in enumerate(chunks(examples, SEGMENT_PHOTOS)):
+            work(segment, show=lambda done, before=number * SEGMENT_PHOTOS: show(before + done))
+
+
+def _embed(
+    segment: Sequence[Example],
+    encoder: Encoder,
+    exact: bool,
+    records: RecordStore,
+    store: EmbeddingStore,
+    show: Callable[[int], None] = lambda done: None,
+) -> None:
+    # A Beam worker calls this from many threads, and the model is built only once.
+    with _building:
+        forward, read = _tools(encoder, exact, records)
+    features = []
+    for photos in map_ahead(read, chunks(segment, forward.batch_size), 4):
+        features.append(forward.features(photos))
+        show(sum(map(len, features)))
+    store.add(encoder, [example.id for example in segment], np.concatenate(features), exact)
+
+
+@functools.lru_cache(1)
+def _tools(encoder: Encoder, exact: bool, records: RecordStore) -> tuple[Forward, CanvasReader]:
+    forward = forward_of(encoder, exact)
+    return forward, CanvasReader(records, encoder.picture.geometry, in_processes=not forward.on_cpu)

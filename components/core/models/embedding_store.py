@@ -1,0 +1,60 @@
+"""Stored embeddings, which every run, date and worker shares: a folder per encoder, and a file per segment.
+
+`exact` rows are the served model's own, as scoring needs. Others can be off by 2%, which fitting does not notice,
+and take half the time.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..data.dataset import Example
+from ..data.ids import pack_ids, unpack_ids
+from ..store import formats, storage
+from ..store.digests import digest, digests_in
+from .encoder import Encoder
+
+EXACT, ROUGH = ".npz", ".rough.npz"
+
+
+class EmbeddingStore(NamedTuple):
+    location: str
+
+    def folder(self, encoder: Encoder) -> str:
+        return f"{self.location}/{encoder.key}"
+
+    def segments(self, encoder: Encoder, exact: bool = False) -> list[str]:
+        return [file for file in _segments_in(self.folder(encoder)) if not (exact and file.endswith(ROUGH))]
+
+    def find(self, encoder: Encoder, examples: Sequence[Example], exact: bool = True) -> np.ndarray | None:
+        """One row per example, or None if any is missing."""
+        missing = {example.id: row for row, example in enumerate(examples)}
+        features = None
+        for segment in formats.read_all_arrays(self.segments(encoder, exact)):
+            rows = np.array([missing.pop(identity, -1) for identity in unpack_ids(segment["ids"])])
+            if features is None:
+                features = np.empty((len(examples), segment["features"].shape[1]), np.float32)
+            features[rows[rows >= 0]] = segment["features"][rows >= 0]
+        return None if missing else features
+
+    def add(self, encoder: Encoder, ids: list[str], features: np.ndarray, exact: bool) -> None:
+        location = f"{self.folder(encoder)}/{digest(ids)}{EXACT if exact else ROUGH}"
+        formats.write_arrays(location, {"ids": pack_ids(ids), "features": features})
+
+    def unused(self, ids: set[str], encoders: set[str] | None) -> Iterator[str]:
+        """What holds none of these photos, and what any other encoder made. None spares every encoder."""
+        for key in digests_in(self.location):
+            folder = f"{self.location}/{key}"
+            if encoders is None or key in encoders:
+                yield from (segment for segment in _segments_in(folder) if ids.isdisjoint(ids_in([segment])))
+            else:
+                yield folder
+
+
+def ids_in(segments: Sequence[str]) -> set[str]:
+    return {identity for arrays in formats.read_all_arrays(segments, ["ids"]) for identity in unpack_ids(arrays["ids"])}
+
+
+def _segments_in(folder: str) -> list[str]:
+    return [f"{folder}/{name}" for name in storage.children(folder) if name.endswith(EXACT)]

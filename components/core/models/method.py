@@ -1,0 +1,44 @@
+"""Which way of training the settings ask for. Imports nothing heavy."""
+
+from typing import Literal, NamedTuple
+
+from ..runtime.cluster import Cluster, find_place
+from ..settings import AugmentSettings, TrainSettings
+from .catalog import ModelSettings
+
+# No mirroring: it would make classes such as "b" and "d", or "left" and "right", impossible to learn.
+DEFAULT_AUGMENTATION = AugmentSettings(crop=0.5, contrast=0.2, brightness=0.1)
+Recipe = Literal["probe", "head", "augmented", "fine_tune", "scratch"]
+# Per recipe, the splits that the backbone embeds as it comes: exactly, and roughly.
+EMBEDDED_SPLITS: dict[Recipe, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "probe": (("test",), ("train", "eval")),
+    "head": (("test",), ("train", "eval")),
+    "augmented": (("test", "eval"), ()),
+    "fine_tune": ((), ("train", "eval")),
+    "scratch": ((), ()),
+}
+
+
+class Method(NamedTuple):
+    model: ModelSettings
+    train: TrainSettings
+    augment: AugmentSettings | None
+
+    @property
+    def augmentation(self) -> AugmentSettings:
+        return self.augment or (AugmentSettings() if self.train.mode == "frozen" else DEFAULT_AUGMENTATION)
+
+    @property
+    def has_plain_head(self) -> bool:
+        return not (self.model.hidden or self.model.dropout or self.model.l1)
+
+    @property
+    def recipe(self) -> Recipe:
+        train, place = self.train, find_place(self.train)
+        if train.mode != "frozen":
+            return train.mode
+        if self.augmentation != AugmentSettings():
+            return "augmented"
+        has_servers = train.parameter_servers or (place and Cluster(place.members).has_servers)
+        takes_steps = train.optimizer != "auto" or train.learning_rate or train.max_steps or train.callbacks
+        return "probe" if self.has_plain_head and not (takes_steps or has_servers) else "head"

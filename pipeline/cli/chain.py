@@ -1,0 +1,97 @@
+"""Commands that run the chain."""
+
+import json
+import os
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...components.core.runtime.errors import InputError
+from .options import AsJson, ConfigFile, Day, Images, Overrides, RunId, Until, Workdir, configured
+
+if TYPE_CHECKING:
+    from ..config import Config
+
+
+def run(
+    images: Images = None,
+    workdir: Workdir = None,
+    config: ConfigFile = None,
+    day: Day = None,
+    overrides: Overrides = None,
+    until: Until = "publish",
+    run_id: RunId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Turn labelled photos into a checked, published SavedModel."""
+    _run(configured(config, overrides, images=images, workdir=workdir), day, until, run_id, as_json)
+
+
+def demo(
+    workdir: Annotated[str, typer.Option(metavar="DIR", help="Where results are kept.")] = "photomill-demo",
+    day: Day = None,
+    overrides: Overrides = None,
+    until: Until = "publish",
+    as_json: AsJson = False,
+) -> None:
+    """Run the whole chain on built-in handwritten digits."""
+    from ..demo import DEMO_DEFAULTS
+
+    _run(configured(None, overrides, workdir=workdir, defaults=DEMO_DEFAULTS), day, until, None, as_json)
+
+
+def step_command(name: str) -> Callable[..., None]:
+    def step(
+        images: Images = None,
+        workdir: Workdir = None,
+        config: ConfigFile = None,
+        day: Day = None,
+        overrides: Overrides = None,
+        run_id: RunId = None,
+        as_json: AsJson = False,
+    ) -> None:
+        settings = configured(config, overrides, images=images, workdir=workdir)
+        _run(settings, day, name, run_id, as_json, resume=name != "convert")
+
+    return step
+
+
+def airflow(
+    images: Images = None,
+    workdir: Workdir = None,
+    config: ConfigFile = None,
+    overrides: Overrides = None,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port of the web UI.")] = 8080,
+    home: Annotated[str, typer.Option(metavar="DIR", help="Where Airflow keeps its state.")] = "photomill-airflow",
+) -> None:
+    """Start a local Airflow with the DAG loaded, on the demo data if no source is given."""
+    from ..airflow.local import serve
+    from ..demo import DEMO_DEFAULTS
+
+    settings = configured(config, overrides, images=images, workdir=workdir)
+    if not settings.images:
+        settings = configured(
+            config, overrides, workdir=workdir, defaults=DEMO_DEFAULTS | {"workdir": "photomill-demo"}
+        )
+    serve(settings, home, port)
+
+
+def _run(
+    config: "Config", day: str | None, until: str, run_id: str | None, as_json: bool, resume: bool = False
+) -> None:
+    from ...components.core.runtime.cluster import CONTAINED
+    from .. import runner
+    from . import display
+
+    try:
+        parsed = datetime.strptime(re.sub("[/.]", "-", day), "%Y-%m-%d").date() if day else None
+    except ValueError:
+        raise InputError(f"--date takes a date as YYYY-MM-DD, not {day!r}.") from None
+    if result := runner.run(config, parsed, until, run_id, resume):
+        if CONTAINED not in os.environ:
+            display.summary(result, to_stderr=as_json)
+        if as_json:
+            print(json.dumps(result))

@@ -1,0 +1,37 @@
+"""The steps that only need their locations. Each imports its work when it has some to do."""
+
+from ...components.core.data.buckets import SPLITS
+from ...components.core.data.dataset import Dataset
+from ...components.core.data.reports import EvaluateReport, ExportReport, SplitReport, TransformReport
+from ..runs import analysis
+from ..runs.run import Run
+
+
+def split(run: Run, output: str) -> SplitReport:
+    from ...components.split import split
+
+    return split(run.output("convert"), run.store, output, run.config.split)
+
+
+def check_shards(run: Run, output: str) -> None:
+    dataset = Dataset(output, run.store)
+    run.store.require({example.shard for name in SPLITS for example in dataset.examples(name)})
+
+
+def transform(run: Run, output: str) -> TransformReport:
+    from ...components.transform import transform
+
+    return transform(run.dataset, output, *analysis.arguments(run))
+
+
+def evaluate(run: Run, output: str) -> EvaluateReport:
+    from ...components.evaluate import evaluate
+
+    return evaluate(run.dataset, run.output("train"), run.embedder(), output)
+
+
+def export(run: Run, output: str) -> ExportReport:
+    from ...components.export import export
+
+    transformed, trained, evaluated = map(run.output, ("transform", "train", "evaluate"))
+    return export(run.dataset, transformed, trained, evaluated, output, run.config.export)
