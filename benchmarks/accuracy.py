@@ -10,8 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from photomill.components.core.data.metrics import wilson_interval
 from photomill.components.core.data.photo_index import to_csv
+from photomill.components.core.data.predictions import wilson_interval
 from photomill.pipeline.config import load_config
 from photomill.pipeline.runner import run
 

@@ -18,7 +18,7 @@ import requests
 from photo_sets import CAMERA, groups, originals, photo_set
 
 from photomill.components.core.photos.picture import LEAST_DECODED_SIDE, reduction
-from photomill.components.core.store.digests import digest
+from photomill.components.core.store.keys import digest
 from photomill.pipeline.launchers.processes import child
 
 HERE = Path(__file__).resolve().parent

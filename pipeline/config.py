@@ -10,22 +10,12 @@ from typing import Annotated, Any, Self
 import yaml
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
+from ..components.core import settings
 from ..components.core.models.catalog import BACKBONES, ModelSettings, describe
 from ..components.core.models.method import Method
 from ..components.core.photos.picture import Geometry
 from ..components.core.runtime.errors import InputError
-from ..components.core.settings import (
-    AugmentSettings,
-    BeamSettings,
-    ConvertSettings,
-    ExportSettings,
-    GateSettings,
-    ImageSettings,
-    Settings,
-    SourceSettings,
-    SplitSettings,
-    TrainSettings,
-)
+from ..components.core.settings import Settings
 from ..components.core.store import storage
 from .launchers.settings import LaunchSettings
 
@@ -58,16 +48,16 @@ class Config(Settings):
     """Where records, embeddings, models and reports are kept."""
     serving_dir: str | None = None
     """Where published versions go. Default: `serving` in the work directory."""
-    source: SourceSettings = Field(default_factory=SourceSettings)
-    convert: ConvertSettings = Field(default_factory=ConvertSettings)
-    beam: BeamSettings = Field(default_factory=BeamSettings)
-    split: SplitSettings = Field(default_factory=SplitSettings)
-    image: ImageSettings = Field(default_factory=ImageSettings)
+    source: settings.SourceSettings = Field(default_factory=settings.SourceSettings)
+    convert: settings.ConvertSettings = Field(default_factory=settings.ConvertSettings)
+    beam: settings.BeamSettings = Field(default_factory=settings.BeamSettings)
+    split: settings.SplitSettings = Field(default_factory=settings.SplitSettings)
+    image: settings.ImageSettings = Field(default_factory=settings.ImageSettings)
     model: ModelSettings = Field(default_factory=ModelSettings)
-    augment: AugmentSettings | None = None
-    train: TrainSettings = Field(default_factory=TrainSettings)
-    export: ExportSettings = Field(default_factory=ExportSettings)
-    gate: GateSettings = Field(default_factory=GateSettings)
+    augment: settings.AugmentSettings | None = None
+    train: settings.TrainSettings = Field(default_factory=settings.TrainSettings)
+    export: settings.ExportSettings = Field(default_factory=settings.ExportSettings)
+    gate: settings.GateSettings = Field(default_factory=settings.GateSettings)
     launch: LaunchSettings = Field(default_factory=LaunchSettings)
     airflow: AirflowSettings = Field(default_factory=AirflowSettings)
 

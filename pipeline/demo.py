@@ -1,6 +1,5 @@
 """Built-in demo data: scikit-learn's copy of the UCI handwritten digits, as JPEGs in dated folders."""
 
-import io
 from datetime import date, timedelta
 
 from ..components.core.store import storage
@@ -23,12 +22,13 @@ def write_demo_photos(folder: str) -> str:
             from PIL import Image
             from sklearn.datasets import load_digits
 
+            from ..components.core.photos.pixels import encoded
+
             pixels, digits = load_digits(return_X_y=True)
             for number, (values, digit) in enumerate(zip(pixels, digits, strict=True)):
                 image = Image.fromarray((255 - values.reshape(8, 8) * 255 / 16).astype("uint8"))
-                jpeg = io.BytesIO()
-                image.resize((64, 64), Image.Resampling.BICUBIC).save(jpeg, "JPEG", quality=90)
+                jpeg = encoded(image.resize((64, 64), Image.Resampling.BICUBIC), "JPEG", quality=90)
                 day = FIRST_DAY + timedelta(number * DAYS // len(digits))
-                storage.write(f"{folder}/{day}/{digit}/{number:04}.jpg", jpeg.getvalue())
+                storage.write(f"{folder}/{day}/{digit}/{number:04}.jpg", jpeg)
             storage.write(f"{folder}/LICENSE.txt", CREDIT.encode())
     return f"{folder}/{{date}}"

@@ -3,26 +3,17 @@
 A key names the kinds of code whose versions it follows, and then the step's inputs.
 """
 
-from ..components.core.data.reports import (
-    ConvertReport,
-    EmbedReport,
-    EvaluateReport,
-    ExportReport,
-    SplitReport,
-    TrainReport,
-    TransformReport,
-    Verdict,
-)
+from ..components.core.data import reports
 from ..components.core.models.encoder import TRAINED_FILES, TUNED_BACKBONE
-from ..components.core.store.digests import result_key
+from ..components.core.store.keys import result_key
 from .config import Config
-from .runs import analysis, lineage
+from .runs import lineage
 from .runs.step import Step
-from .wiring import calls, converting, embedding, publishing, training
+from .wiring import calls, converting, publishing, training
 
 STEPS = {
     "convert": Step(
-        ConvertReport,
+        reports.ConvertReport,
         needs=lambda config: [],
         key=converting.key,
         make=converting.make,
@@ -31,7 +22,7 @@ STEPS = {
         defining=("index.csv",),
     ),
     "split": Step(
-        SplitReport,
+        reports.SplitReport,
         needs=lambda config: ["convert"],
         key=lambda run: result_key(("near_duplicates", "split"), run.key("convert"), run.config.split),
         make=calls.split,
@@ -39,42 +30,42 @@ STEPS = {
         defining=("index.csv",),
     ),
     "transform": Step(
-        TransformReport,
+        reports.TransformReport,
         needs=lambda config: ["split"],
-        key=lambda run: analysis.key(run, "graph"),
+        key=lambda run: lineage.analysis_key(run, "graph"),
         make=calls.transform,
         settled_by="export",
     ),
     "embed": Step(
-        EmbedReport,
+        reports.EmbedReport,
         needs=lambda config: ["transform"] if config.image.standardize == "dataset" else ["split"],
-        key=embedding.key,
-        make=embedding.make,
-        check_first=embedding.fetch_weights_early,
+        key=training.embed_key,
+        make=training.embed,
+        check_first=training.fetch_weights_early,
         uses_workers=lambda config: config.method.recipe != "scratch",
     ),
     "train": Step(
-        TrainReport,
+        reports.TrainReport,
         needs=lambda config: ["transform"] if config.method.recipe == "scratch" else ["transform", "embed"],
         key=lineage.key,
-        make=training.make,
+        make=training.train,
         prepare=training.note_start,
         defining=(*TRAINED_FILES, TUNED_BACKBONE),
         uses_workers=lambda config: config.method.recipe != "probe",
     ),
     "evaluate": Step(
-        EvaluateReport,
+        reports.EvaluateReport,
         needs=lambda config: ["train"],
-        key=lambda run: result_key(("evaluate",), run.model, run.report(SplitReport).content["test"]),
+        key=lambda run: result_key(("evaluate",), run.model, run.report(reports.SplitReport).content["test"]),
         make=calls.evaluate,
     ),
     "export": Step(
-        ExportReport,
+        reports.ExportReport,
         needs=lambda config: ["evaluate"],
         key=lambda run: result_key(("export",), run.model, run.key("transform"), run.config.export),
         make=calls.export,
     ),
-    "publish": Step(Verdict, needs=lambda config: ["export"], key=None, make=publishing.judge),
+    "publish": Step(reports.Verdict, needs=lambda config: ["export"], key=None, make=publishing.judge),
 }
 
 

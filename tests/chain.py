@@ -11,7 +11,6 @@ from pathlib import Path
 
 import psutil
 
-from photomill.components.core.data.ids import unpack_ids
 from photomill.components.core.runtime import frameworks
 from photomill.components.core.store import formats, storage
 from photomill.pipeline import runner
@@ -46,6 +45,10 @@ def result_of(process):
     return json.loads(out), err
 
 
+def read_json(location):
+    return json.loads(storage.read(location))
+
+
 def index(result):
     return list(csv.DictReader(storage.read(result["index"]).decode().splitlines()))
 
@@ -53,8 +56,8 @@ def index(result):
 def report_of(result, step):
     """What a step said in its manifest."""
     workdir = result["index"].partition("/steps/")[0]
-    key = storage.read_json(f"{workdir}/runs/{result['run']}/run.json")["steps"][step]["key"]
-    return storage.read_json(f"{workdir}/steps/{step}/{key}/manifest.json")["report"]
+    key = read_json(f"{workdir}/runs/{result['run']}/run.json")["steps"][step]["key"]
+    return read_json(f"{workdir}/steps/{step}/{key}/manifest.json")["report"]
 
 
 def serve(saved_model, files):
@@ -83,7 +86,9 @@ def records_in(shards):
 
 def embedded_ids(workdir):
     segments = Path(workdir).glob("embeddings/*/*.npz")
-    return [identity for segment in segments for identity in unpack_ids(formats.read_arrays(str(segment))["ids"])]
+    return [
+        identity for segment in segments for identity in formats.unpack_ids(formats.read_arrays(str(segment))["ids"])
+    ]
 
 
 def versions(workdir):

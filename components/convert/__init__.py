@@ -46,9 +46,8 @@ def convert(
         checked = store.checked(stored)
         if storage.children(pending.location):
             new = _commit(pending, store, stored, checked, after_crash=True)
-        unchecked = {
-            key: entry for key, entry in zip(keys, entries, strict=True) if key not in checked and not entry.status
-        }
+        by_key = zip(keys, entries, strict=True)
+        unchecked = {key: entry for key, entry in by_key if key not in checked and not entry.status}
         if unchecked:
             target = target._replace(stored_ids=f"{pending.location}/known-{uuid.uuid4().hex}")
             storage.write(target.stored_ids, bytes.fromhex("".join(stored)))
@@ -75,12 +74,8 @@ def _run_pipeline(entries: list[Entry], target: Target, pending: RecordStore, be
         from .transforms import ConvertPhotos, WriteRows
 
         with beam_pipeline(beam, min(2 * cores(), len(batches))) as pipeline:
-            _ = (
-                pipeline
-                | CreateBatches(batches, f"{pending.location}/batches")
-                | ConvertPhotos(target, pool)
-                | WriteRows(pending)
-            )
+            files = pipeline | CreateBatches(batches, f"{pending.location}/batches")
+            _ = files | ConvertPhotos(target, pool) | WriteRows(pending)
 
 
 def _local_pool(batches: list[list[Entry]], target: Target, beam: BeamSettings) -> AbstractContextManager[Any]:
@@ -88,11 +83,8 @@ def _local_pool(batches: list[list[Entry]], target: Target, beam: BeamSettings) 
     size = min(cores(), len(batches))
     schemes = {storage.protocol(entry.span.location) for batch in batches for entry in batch}
     are_open = all(map(storage.is_open_to_children, [target.store.location, *(f"{name}://" for name in schemes)]))
-    return (
-        closing(ProcessPool(size, convert_batch.__module__))
-        if beam.is_local and size > 1 and are_open
-        else nullcontext()
-    )
+    is_useful = beam.is_local and size > 1 and are_open
+    return closing(ProcessPool(size, convert_batch.__module__)) if is_useful else nullcontext()
 
 
 def _batches(entries: list[Entry], beam: BeamSettings) -> Iterator[list[Entry]]:
@@ -143,19 +135,8 @@ def _photo(entry: Entry, checked: Checked | None) -> Photo:
         identity, status, reason = "", "rejected", MISSING
     else:
         identity, status, reason = checked.id, checked.status or "accepted", checked.reason
-    return Photo(
-        entry.source,
-        entry.label,
-        entry.split,
-        status,
-        reason,
-        identity,
-        entry.group,
-        entry.day,
-        entry.pack,
-        entry.offset,
-        entry.size,
-    )
+    listed = entry.group, entry.day, entry.pack, entry.offset, entry.size
+    return Photo(entry.source, entry.label, entry.split, status, reason, identity, *listed)
 
 
 def _mark_copies(photos: list[Photo]) -> list[Photo]:

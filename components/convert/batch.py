@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..core.data.buckets import Buckets
+from ..core.data.dataset import Buckets
 from ..core.data.records import Checked, Record, RecordStore
 from ..core.photos.decode import BadPhoto, NotAPhoto
 from ..core.photos.picture import MAX_BYTES, size_problem
@@ -14,11 +14,13 @@ from ..core.runtime.errors import PhotomillError
 from ..core.runtime.parallel import map_ahead
 from ..core.sources.entry import Entry, claims_to_be_photo
 from ..core.store import storage, tfrecord
-from ..core.store.digests import digest
+from ..core.store.keys import digest
 from ..core.store.many_reads import read_many
 from .inspect import Inspected, inspect
 
 ID_BYTES = 32
+# A photo's id, its label, and what is stored of it.
+_NewPhoto = tuple[str, str, Inspected]
 
 
 class Target(NamedTuple):
@@ -37,12 +39,6 @@ class Rows(NamedTuple):
     files: list[Checked]
 
 
-class _NewPhoto(NamedTuple):
-    id: str
-    label: str
-    inspected: Inspected
-
-
 def convert_batch(entries: list[Entry], target: Target) -> Rows:
     stored, written = _ids_in(target.stored_ids) if target.stored_ids else frozenset(), set()
     checked: list[Checked] = []
@@ -57,7 +53,7 @@ def convert_batch(entries: list[Entry], target: Target) -> Rows:
             if identity not in stored and identity not in written:
                 split = target.buckets.split(identity, entry.group, entry.split)
                 inspected = inspect(data, target.decoded_side, exact=split == "test")
-                by_split[split].append(_NewPhoto(identity, entry.label, inspected))
+                by_split[split].append((identity, entry.label, inspected))
                 written.add(identity)
             checked.append(Checked(entry.key, identity))
         except BadPhoto as error:

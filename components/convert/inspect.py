@@ -1,6 +1,5 @@
 """Checks one photo by decoding it, and gives the bytes to store and a summary."""
 
-import io
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from PIL import Image
 from ..core.data.records import THUMBNAIL_SIDE
 from ..core.photos.decode import BadPhoto, Decoded, decode, is_oversized, passes_through
 from ..core.photos.picture import JPEG_REDUCTIONS
+from ..core.photos.pixels import encoded
 
 LOSSLESS = ("PNG", "GIF", "BMP", "TIFF")
 LONGEST_JPEG_SIDE = 65_500
@@ -44,9 +44,7 @@ def inspect(data: bytes, decoded_side: int, exact: bool = False) -> Inspected:
 def _encode(decoded: Decoded, exact: bool) -> bytes:
     fits_jpeg = max(decoded.pixels.shape) <= LONGEST_JPEG_SIDE
     if exact or not fits_jpeg or (decoded.format in LOSSLESS and not is_oversized(decoded.height, decoded.width)):
-        buffer = io.BytesIO()
-        Image.fromarray(decoded.pixels).save(buffer, "PNG", compress_level=1)
-        return buffer.getvalue()
+        return encoded(decoded.pixels, "PNG", compress_level=1)
     return simplejpeg.encode_jpeg(np.ascontiguousarray(decoded.pixels), quality=95, colorsubsampling="444")
 
 
@@ -58,7 +56,7 @@ def _moments(pixels: np.ndarray) -> bytes:
 
 
 def _thumbnail(decoded: Decoded) -> bytes:
-    """Of exactly the photo: the last row and column of a reduced copy can lie partly outside it."""
+    """Covers exactly the photo, although the last row and column of a reduced copy can lie partly outside it."""
     rows, columns = decoded.pixels.shape[:2]
     is_turned = (rows - columns) * (decoded.height - decoded.width) < 0
     height, width = (decoded.width, decoded.height) if is_turned else (decoded.height, decoded.width)

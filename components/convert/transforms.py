@@ -14,35 +14,21 @@ from ..core.sources.entry import Entry
 from .batch import Rows, Target, convert_batch
 
 
-class ConvertPhotos(beam.PTransform):
+@beam.ptransform_fn
+def ConvertPhotos(batches: Any, target: Target, pool: ProcessPool | None = None) -> Any:
     """Batches of `Entry` in, `Rows` out. Each photo is checked, and each new one is written to a shard.
 
     A bad file does not fail the job: it becomes a row with its reason. The local runner's workers are threads, so
     they hand their batches on to the processes of `pool`.
     """
-
-    def __init__(self, target: Target, pool: ProcessPool | None = None) -> None:
-        super().__init__()
-        self.target, self.pool = target, pool
-
-    def expand(self, input_or_inputs: Any) -> Any:
-        return input_or_inputs | beam.Map(reporting, _convert, self.target, self.pool)
+    return batches | beam.Map(reporting, _convert, target, pool)
 
 
-class WriteRows(beam.PTransform):
+@beam.ptransform_fn
+def WriteRows(rows: Any, store: RecordStore) -> Any:
     """Adds each batch's `Rows` to the tables of `store`."""
-
-    def __init__(self, store: RecordStore) -> None:
-        super().__init__()
-        self.store = store
-
-    def expand(self, input_or_inputs: Any) -> Any:
-        return input_or_inputs | beam.Map(reporting, _write, self.store)
+    return rows | beam.Map(reporting, lambda batch: store.add(batch.records, batch.files))
 
 
 def _convert(batch: list[Entry], target: Target, pool: ProcessPool | None) -> Rows:
     return pool.call(convert_batch, batch, target) if pool else convert_batch(batch, target)
-
-
-def _write(rows: Rows, store: RecordStore) -> None:
-    store.add(rows.records, rows.files)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..core.data import metrics
 from ..core.data.dataset import Dataset
-from ..core.data.predictions import Predictions
+from ..core.data.predictions import Predictions, calibration, confusion, per_class, wilson_interval
 from ..core.data.reports import EvaluateReport, Guess
 from ..core.models.embedder import Embedder
 from ..core.models.trained import TrainedModel
@@ -30,11 +29,11 @@ def evaluate(dataset: Dataset, trained: str, embedder: Embedder, output: str) ->
     return EvaluateReport(
         photos=len(examples),
         accuracy=float(correct.mean()),
-        interval=metrics.wilson_interval(int(correct.sum()), len(correct)),
+        interval=wilson_interval(int(correct.sum()), len(correct)),
         loss=float(-scores[np.arange(len(truth)), truth].mean()),
-        per_class=metrics.per_class(truth, predicted, model.classes),
-        confusion=metrics.confusion(truth, predicted),
-        calibration=metrics.calibration(confidence, correct),
+        per_class=per_class(truth, predicted, model.classes),
+        confusion=confusion(truth, predicted),
+        calibration=calibration(confidence, correct),
         mistakes=[
             Guess(id=examples[row].id, predicted=model.classes[predicted[row]], probability=confidence[row])
             for row in wrong[:MISTAKES_SHOWN]

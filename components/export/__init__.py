@@ -30,10 +30,8 @@ def export(
 ) -> ExportReport:
     """Write `output/saved_model`."""
     model = TrainedModel.load(trained)
-    with (
-        tempfile.TemporaryDirectory(prefix="photomill-") as scratch,
-        storage.local_folder(f"{transformed}/transform_fn") as transform_fn,
-    ):
+    transform_copy = storage.local_copy(f"{transformed}/transform_fn")
+    with tempfile.TemporaryDirectory(prefix="photomill-") as scratch, transform_copy as transform_fn:
         write_saved_model(model, transform_fn, scratch, settings.filename_signature)
         predictions = Predictions.load(evaluated, dataset)
         report = _check(LoadedModel(scratch), model.encoder.picture.geometry, predictions, dataset)

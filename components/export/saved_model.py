@@ -1,6 +1,5 @@
 """Writes the SavedModel: tf.Transform's graph, the backbone and the head behind one signature."""
 
-import io
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ from ..core.models.catalog import BACKBONES
 from ..core.models.encoder import Encoder
 from ..core.models.trained import TrainedModel, apply_head
 from ..core.models.weights import load_tensors
+from ..core.photos.pixels import encoded
 from ..core.runtime import frameworks
 from ..core.store import storage, tfrecord
 from ..core.store.tfrecord import field
@@ -61,18 +61,16 @@ def _backbone(encoder: Encoder) -> tuple[Any, list[Any]]:
 
     layers = TensorFlowLayers(load_tensors(encoder.backbone, encoder.weights))
     # Unlike `tf.function`, this traces only once, so the layers can make their variables as they go.
-    apply = partial(apply_architecture, encoder.backbone, layers, size=size)
+    apply = partial(apply_architecture, encoder.backbone, layers)
     return tf.compat.v1.wrap_function(apply, [tf.TensorSpec((None, size, size, 3))], "backbone"), layers.variables
 
 
 def _warm_up_requests() -> bytes:
     """`PredictionLog` records for TensorFlow Serving, on a made-up image so that no user's photo ships."""
     tf = frameworks.tensorflow()
-    image = io.BytesIO()
-    Image.radial_gradient("L").convert("RGB").save(image, "JPEG")
-    pieces = []
+    image, pieces = encoded(Image.radial_gradient("L").convert("RGB"), "JPEG"), []
     for batch in (1, 4):
-        tensor = tf.make_tensor_proto([image.getvalue()] * batch).SerializeToString()
+        tensor = tf.make_tensor_proto([image] * batch).SerializeToString()
         request = field(1, field(3, b"serving_default")) + field(2, field(1, b"image_bytes") + field(2, tensor))
         pieces += tfrecord.frame(field(6, field(1, request)))
     return b"".join(pieces)

@@ -1,6 +1,7 @@
 """Lets the gate decide, and puts a model that passes in the serving directory."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from ..core.data.reports import Check, EvaluateReport, Verdict
@@ -20,10 +21,8 @@ class Candidate(NamedTuple):
     splits: dict[str, int]
 
     def add_to(self, serving: Serving, checks: list[Check]) -> Version:
-        model = description(self.saved_model)
-        return serving.add(
-            self.saved_model, self.version, lambda version: model_card(version, model, self.scores, self.splits, checks)
-        )
+        card = partial(model_card, description(self.saved_model), self.scores, self.splits, checks)
+        return serving.add(self.saved_model, self.version, card)
 
 
 def publish(
@@ -99,8 +98,7 @@ def roll_back(serving: Serving, number: int | None, reason: str) -> Version:
             raise InputError(f"The model of version {number} is already the served one.")
         folder = serving.folder(number)
         body = storage.read(f"{folder}/{MODEL_CARD}").decode().partition("\n\n")[2]
-        files = target.files or opened_files(
-            inventory.files_in(folder, lambda path: path not in (VERSION_FILE, MODEL_CARD))
-        )
+        found = inventory.files_in(folder, lambda path: path not in (VERSION_FILE, MODEL_CARD))
+        files = target.files or opened_files(found)
         restored = target._replace(action="rollback", reason=reason or f"back to version {number}", files=files)
         return serving.add(folder, restored, lambda version: f"{heading(version)}\n\n{body}")

@@ -8,7 +8,7 @@ from ..core.serving.versions import Version
 
 
 def model_card(
-    version: Version, model: Description, scores: EvaluateReport, splits: dict[str, int], checks: list[Check]
+    model: Description, scores: EvaluateReport, splits: dict[str, int], checks: list[Check], version: Version
 ) -> str:
     (low, high), encoder = scores.interval, model.encoder
     rows = [

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ..core.data import metrics
 from ..core.data.dataset import Dataset
-from ..core.data.predictions import Predictions
+from ..core.data.predictions import Predictions, chance_of_losses
 from ..core.models.embedding_store import EmbeddingStore
 from ..core.models.trained import TrainedModel
 from ..core.serving.predictor import Predictor
@@ -15,9 +14,7 @@ def compare(served: Predictor, trained: str, evaluated: str, dataset: Dataset, s
     """Counts only photos that the served model never learned from, of classes that it knows."""
     candidate, predictions = TrainedModel.load(trained), Predictions.load(evaluated, dataset)
     known, seen = served.trained.live_classes, served.trained.seen
-    rows = [
-        row for row, example in enumerate(predictions.examples) if example.id not in seen and example.label in known
-    ]
+    rows = [row for row, photo in enumerate(predictions.examples) if photo.id not in seen and photo.label in known]
     examples = [predictions.examples[row] for row in rows]
     theirs = ours = np.zeros(0, bool)
     labels = np.array([example.label for example in examples], object)
@@ -35,7 +32,7 @@ def compare(served: Predictor, trained: str, evaluated: str, dataset: Dataset, s
         photos=len(examples),
         losses=losses,
         wins=wins,
-        chance=metrics.chance_of_losses(losses, wins),
+        chance=chance_of_losses(losses, wins),
         served_recall={name: theirs[labels == name].mean() for name in sorted(set(labels))},
         lost_classes=sorted(known - candidate.live_classes),
         renumbered=[name for at, name in enumerate(served.classes) if name in known and ids.get(name, at) != at],

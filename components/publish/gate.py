@@ -17,7 +17,7 @@ class Comparison(Figures):
     losses: int
     wins: int
     chance: float
-    """Of losing at least so badly, for two equally good models."""
+    """How often the worse of two equally good models would lose at least so badly."""
     served_recall: dict[str, float]
     lost_classes: list[str]
     renumbered: list[str]
@@ -58,9 +58,6 @@ def _regression(comparison: Comparison, significance: float) -> Check:
         text = "No test photo is both new to the served model and of a class that it knows, so none was compared."
         return Check(True, text)
     is_worse = comparison.chance < significance
-    return Check(
-        not is_worse,
-        f"It is {'worse' if is_worse else 'no worse'} than the served model: "
-        f"on the same {count(comparison.photos, 'test photo')} "
-        f"it fixes {comparison.wins:,} and breaks {comparison.losses:,} (p = {comparison.chance:.2g}).",
-    )
+    verdict = f"It is {'worse' if is_worse else 'no worse'} than the served model"
+    changes = f"it fixes {comparison.wins:,} and breaks {comparison.losses:,} (p = {comparison.chance:.2g})"
+    return Check(not is_worse, f"{verdict}: on the same {count(comparison.photos, 'test photo')} {changes}.")

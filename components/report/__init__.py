@@ -1,7 +1,6 @@
 """The run's report: one HTML file that needs no network and runs no script."""
 
 import base64
-import io
 import math
 from collections import defaultdict
 from pathlib import Path
@@ -17,10 +16,11 @@ from ..core.data.photo_index import read_index
 from ..core.data.predictions import Predictions
 from ..core.data.records import Record
 from ..core.data.reports import EvaluateReport, ExportReport, RunResult, SplitReport, TrainReport, Verdict
+from ..core.photos.pixels import encoded
 from ..core.runtime.parallel import map_ahead
 from ..core.serving.fate import Event
 from ..core.store import storage
-from . import plots
+from . import charts
 from .drift import drift
 
 THUMBNAIL_SIDE = 160
@@ -60,9 +60,7 @@ def write_report(story: Story, dataset: Dataset, evaluated: str, location: str) 
     shown = {row.id for row in (*scores.mistakes, *story.trained.suspects, *new_photos)}
     shown |= {group[0].id for group in conflicts} | {identity for pair in look_alikes for identity in pair}
     thumbnails = map_ahead(lambda identity: _thumbnail(records[identity], dataset), shown, 16)
-    confusions = sorted(
-        (cell for cell in scores.confusion if cell.truth != cell.predicted), key=lambda cell: -cell.photos
-    )
+    confusions = [cell for cell in scores.confusion if cell.truth != cell.predicted]
     html = _template().render(
         **story._asdict(),
         conflicts=conflicts,
@@ -73,9 +71,9 @@ def write_report(story: Story, dataset: Dataset, evaluated: str, location: str) 
         unused=unused,
         files_shown=FILES_SHOWN,
         classes=_classes_shown(story),
-        matrix=plots.matrix(scores) if len(scores.per_class) <= MATRIX_CLASSES else None,
-        confusions=confusions[:CONFUSIONS_SHOWN],
-        plots=plots,
+        matrix=charts.matrix(scores) if len(scores.per_class) <= MATRIX_CLASSES else None,
+        confusions=sorted(confusions, key=lambda cell: -cell.photos)[:CONFUSIONS_SHOWN],
+        charts=charts,
         drift=changes,
         settings_text=yaml.safe_dump(_without_secrets(story.settings), sort_keys=False, allow_unicode=True),
     )
@@ -110,9 +108,7 @@ def _classes_shown(story: Story) -> list[tuple[int, str]]:
 def _thumbnail(record: Record, dataset: Dataset) -> str:
     image = Image.fromarray(decoded_record(dataset.store, record, THUMBNAIL_SIDE))
     image.thumbnail((THUMBNAIL_SIDE * 3 // 2, THUMBNAIL_SIDE))
-    jpeg = io.BytesIO()
-    image.save(jpeg, "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+    return f"data:image/jpeg;base64,{base64.b64encode(encoded(image, 'JPEG', quality=80)).decode()}"
 
 
 def _without_secrets(settings: dict[str, Any]) -> dict[str, Any]:

@@ -2,8 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from ..core.data.buckets import SPLITS, Buckets
-from ..core.data.dataset import Example
+from ..core.data.dataset import SPLITS, Buckets, Example
 from ..core.data.photo_index import Photo, read_index, status_counts, write_index
 from ..core.data.records import Record, RecordStore
 from ..core.data.reports import SplitReport
@@ -11,7 +10,7 @@ from ..core.runtime.errors import InputError
 from ..core.runtime.progress import count, some
 from ..core.settings import SplitSettings
 from ..core.store import formats
-from ..core.store.digests import digest
+from ..core.store.keys import digest
 from .near_duplicates import CopyFinder
 from .shards import place
 
@@ -25,15 +24,13 @@ def split(converted: str, store: RecordStore, output: str, settings: SplitSettin
     notices = _straddling_groups(photos)
     # A photo that the user left unassigned follows the rest of its group.
     given = {photo.group: photo.split for photo in photos if photo.group and photo.split}
-    photos = [
-        photo._replace(split=buckets.split(photo.id, photo.group, photo.split or given.get(photo.group, "")))
-        if photo.status == "accepted"
-        else photo._replace(split="")
-        for photo in photos
-    ]
+    for at, photo in enumerate(photos):
+        asked = photo.split or given.get(photo.group, "")
+        name = buckets.split(photo.id, photo.group, asked) if photo.status == "accepted" else ""
+        photos[at] = photo._replace(split=name)
     _check_classes(photos)
-    photos, look_alikes = _mark_near_duplicates(photos, records, store, settings)
-    photos, classes, small = _mark_untrained_classes(photos)
+    look_alikes = _mark_near_duplicates(photos, records, store, settings)
+    classes, small = _mark_untrained_classes(photos)
 
     members: dict[str, list[Photo]] = {name: [] for name in SPLITS}
     for photo in photos:
@@ -62,9 +59,8 @@ def _check_classes(photos: list[Photo]) -> None:
 
 
 def _straddling_groups(photos: list[Photo]) -> list[str]:
-    splits = Counter(
-        group for group, _ in {(photo.group, photo.split) for photo in photos if photo.group and photo.split}
-    )
+    pairs = {(photo.group, photo.split) for photo in photos if photo.group and photo.split}
+    splits = Counter(group for group, _ in pairs)
     if straddling := sorted(group for group, number in splits.items() if number > 1):
         return [f"The splits that you supplied divide these groups, which can inflate the scores: {some(straddling)}."]
     return []
@@ -72,7 +68,7 @@ def _straddling_groups(photos: list[Photo]) -> list[str]:
 
 def _mark_near_duplicates(
     photos: list[Photo], records: dict[str, Record], store: RecordStore, settings: SplitSettings
-) -> tuple[list[Photo], list[tuple[str, str]]]:
+) -> list[tuple[str, str]]:
     accepted = {photo.id: photo for photo in sorted(photos, key=lambda photo: photo.id) if photo.status == "accepted"}
     train = [records[identity] for identity, photo in accepted.items() if photo.split == "train"]
     held_out = [records[identity] for identity, photo in accepted.items() if photo.split != "train"]
@@ -82,40 +78,30 @@ def _mark_near_duplicates(
     finder.save()
     pairs = [*leaks.items(), *sorted({(max(pair), min(pair)) for found in others for pair in found.items()})]
     if settings.drop_near_duplicates:
-        photos = [
-            photo._replace(
-                status="near_duplicate",
-                reason=f"it looks the same as the training photo {accepted[leaks[photo.id]].source}",
-            )
-            if photo.status == "accepted" and photo.id in leaks
-            else photo
-            for photo in photos
-        ]
-    return photos, pairs[:MOST_HARMLESS_COPIES]
+        for at, photo in enumerate(photos):
+            if photo.status == "accepted" and photo.id in leaks:
+                reason = f"it looks the same as the training photo {accepted[leaks[photo.id]].source}"
+                photos[at] = photo._replace(status="near_duplicate", reason=reason)
+    return pairs[:MOST_HARMLESS_COPIES]
 
 
-def _mark_untrained_classes(photos: list[Photo]) -> tuple[list[Photo], dict[str, dict[str, int]], list[str]]:
+def _mark_untrained_classes(photos: list[Photo]) -> tuple[dict[str, dict[str, int]], list[str]]:
     counts: dict[str, dict[str, int]] = defaultdict(lambda: dict.fromkeys(SPLITS, 0))
     for photo in sorted(photos, key=lambda photo: (photo.day, photo.label)):
         if photo.status == "accepted":
             counts[photo.label][photo.split] += 1
     untrained = [label for label, sizes in counts.items() if not sizes["train"]]
     classes = {label: sizes for label, sizes in counts.items() if sizes["train"]}
-    notices = [f"Left out, because none of their photos fell in train: {some(untrained)}. Add photos."] * bool(
-        untrained
-    )
+    notice = f"Left out, because none of their photos fell in train: {some(untrained)}. Add photos."
+    notices = [notice] if untrained else []
     for name, effect in (("eval", "no say in choosing the model"), ("test", "no scores")):
-        if absent := [
-            f"{label} ({count(sum(sizes.values()), 'photo')})" for label, sizes in classes.items() if not sizes[name]
-        ]:
+        totals = {label: sum(sizes.values()) for label, sizes in classes.items() if not sizes[name]}
+        if absent := [f"{label} ({count(total, 'photo')})" for label, total in totals.items()]:
             notices.append(f"Too small to appear in {name}, so they have {effect}: {some(absent)}. Add photos.")
-    photos = [
-        photo._replace(status="untrained_class", reason="its class has no photo in train")
-        if photo.status == "accepted" and photo.label not in classes
-        else photo
-        for photo in photos
-    ]
-    return photos, classes, notices
+    for at, photo in enumerate(photos):
+        if photo.status == "accepted" and photo.label not in classes:
+            photos[at] = photo._replace(status="untrained_class", reason="its class has no photo in train")
+    return classes, notices
 
 
 def _check_splits(

@@ -17,8 +17,7 @@ from ..core.data.canvases import decoded_record
 from ..core.data.records import THUMBNAIL_SIDE, Record, RecordStore, read_tables
 from ..core.runtime.parallel import chunks, cores, map_ahead
 from ..core.store import formats
-from ..core.store.code_versions import code_tag
-from ..core.store.digests import digest
+from ..core.store.keys import code_tag, digest
 
 FREQUENCIES = 4
 NEIGHBOURS = 3
@@ -32,19 +31,19 @@ FULL_CONTRAST = 25.0
 Proposal = tuple[Record, list[Record]]
 
 
-class Verdict(NamedTuple):
+class Compared(NamedTuple):
     photo: str
     original: str
     is_copy: bool
 
 
 class CopyFinder:
-    """A verdict takes two decodes, so each is kept for later runs."""
+    """Comparing a pair takes two decodes, so the answer is kept for later runs."""
 
     def __init__(self, store: RecordStore) -> None:
         self.store, self._folder = store, f"{store.location}/compared{code_tag('near_duplicates')}"
-        self._verdicts = {row[:2]: row.is_copy for row in read_tables(self._folder, Verdict)}
-        self._new: list[Verdict] = []
+        self._known = {(row.photo, row.original): row.is_copy for row in read_tables(self._folder, Compared)}
+        self._new: list[Compared] = []
 
     def find(self, photos: Sequence[Record], originals: Sequence[Record], most: int | None = None) -> dict[str, str]:
         """Map the id of each of `photos` that is a near copy to that of its original, checking at most `most`."""
@@ -54,16 +53,16 @@ class CopyFinder:
 
     def save(self) -> None:
         if rows := sorted(self._new):
-            formats.write_table(f"{self._folder}/{digest(rows)}.parquet", Verdict, rows)
+            formats.write_table(f"{self._folder}/{digest(rows)}.parquet", Compared, rows)
 
     def _original_among(self, proposal: Proposal) -> str | None:
         (photo, candidates), image = proposal, None
         for other in candidates:
-            if (pair := (photo.id, other.id)) not in self._verdicts:
+            if (pair := (photo.id, other.id)) not in self._known:
                 image = image or _open(photo, self.store)
-                self._verdicts[pair] = _match(image, _open(other, self.store))
-                self._new.append(Verdict(*pair, self._verdicts[pair]))
-            if self._verdicts[pair]:
+                self._known[pair] = _match(image, _open(other, self.store))
+                self._new.append(Compared(*pair, self._known[pair]))
+            if self._known[pair]:
                 return other.id
         return None
 
@@ -74,9 +73,8 @@ def _proposals(photos: Sequence[Record], originals: Sequence[Record]) -> Iterato
     tree, radius = KDTree(_low_frequencies(theirs)), THUMBNAIL_RMS * THUMBNAIL_SIDE
     for part in chunks(photos, QUERIES_AT_ONCE):
         ours = _thumbnails(part)
-        distances, neighbours = tree.query(
-            _low_frequencies(ours), NEIGHBOURS, distance_upper_bound=radius, workers=cores()
-        )
+        points = _low_frequencies(ours)
+        distances, neighbours = tree.query(points, NEIGHBOURS, distance_upper_bound=radius, workers=cores())
         rows, others = np.nonzero(np.isfinite(distances))[0], neighbours[np.isfinite(distances)]
         is_close = np.linalg.norm(ours[rows].astype(np.float32) - theirs[others], axis=1) <= radius
         found = defaultdict(list)
@@ -104,9 +102,8 @@ def _open(record: Record, store: RecordStore) -> Image.Image:
 def _match(first: Image.Image, second: Image.Image) -> bool:
     # Resizing disturbs the finest detail, so copies of different sizes are compared more coarsely.
     side = max(1, min(DETAIL_SIDE, min(*first.size, *second.size) // (1 if first.size == second.size else 2)))
-    one, two = (
-        np.asarray(image.resize((side, side), Image.Resampling.BILINEAR), np.float32) for image in (first, second)
-    )
+    small = (image.resize((side, side), Image.Resampling.BILINEAR) for image in (first, second))
+    one, two = (np.asarray(image, np.float32) for image in small)
     grey = np.array([0.299, 0.587, 0.114], np.float32)
     difference = (one - two) @ grey
     scale = min(1.0, max(0.1, float((one @ grey).std()) / FULL_CONTRAST))

@@ -7,7 +7,7 @@ from ..core.data.dataset import Example
 from ..core.data.records import SUBSETS, Record, RecordStore
 from ..core.runtime.parallel import map_ahead
 from ..core.store import formats, storage, tfrecord
-from ..core.store.digests import digest
+from ..core.store.keys import digest
 
 
 def place(photos: Sequence[tuple[Record, str]], store: RecordStore) -> list[Example]:
@@ -19,18 +19,14 @@ def place(photos: Sequence[tuple[Record, str]], store: RecordStore) -> list[Exam
     by_shard = defaultdict(list)
     for record, label in sorted(photos):
         by_shard[record.shard].append((record, label))
-    return sorted(
-        example for shard in map_ahead(lambda part: _place(part, store), by_shard.values(), 4) for example in shard
-    )
+    shards = map_ahead(lambda part: _place(part, store), by_shard.values(), 4)
+    return sorted(example for shard in shards for example in shard)
 
 
 def _place(photos: list[tuple[Record, str]], store: RecordStore) -> list[Example]:
     source = photos[0][0]
     if len(photos) == source.shard_size and all(record.label == label for record, label in photos):
-        return [
-            Example(record.id, label, source.shard, record.offset, record.length, record.moments)
-            for record, label in photos
-        ]
+        return [Example(one.id, label, one.shard, one.offset, one.length, one.moments) for one, label in photos]
 
     members = [(record.id, label, record.length) for record, label in photos]
     name = f"{SUBSETS}/{digest(members)}"
@@ -40,9 +36,8 @@ def _place(photos: list[tuple[Record, str]], store: RecordStore) -> list[Example
             return formats.read_table(store.shard(f"{known}.parquet"), Example)
 
     whole = store.image(source.shard, 0, max(record.offset + record.length for record, _ in photos))
-    pieces, offsets = tfrecord.shard(
-        (record.id, label, whole[record.offset : record.offset + record.length]) for record, label in photos
-    )
+    images = ((record.id, label, whole[record.offset : record.offset + record.length]) for record, label in photos)
+    pieces, offsets = tfrecord.shard(images)
     storage.write(store.shard(f"{name}.tfrecord"), *pieces)
     examples = [
         Example(record.id, label, f"{name}.tfrecord", offset, record.length, record.moments)

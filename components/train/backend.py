@@ -2,8 +2,9 @@
 
 import contextlib
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,47 +18,62 @@ if TYPE_CHECKING:
 STAGING_THREADS, STAGED_BATCHES = 4, 6
 
 
-class Session(Protocol):
-    """One model being trained. Totals are summed over all workers."""
-
-    @property
-    def waited(self) -> float:
-        """Seconds spent waiting for input."""
-        ...
-
-    def train(self, steps: range, after_step: Callable[[int], None]) -> np.ndarray: ...
-
-    def evaluate(self) -> np.ndarray: ...
-
-    def synchronize(self) -> None:
-        """Bring the Keras variables up to date, and alike on every worker."""
-
-    def forward_flops(self) -> float:
-        """Per photo."""
-        ...
-
-
-class Backend(Protocol):
+class Backend(ABC):
     device: Device
-    replicas: int
-    """Devices whose gradients are averaged in one step."""
-    local_replicas: int
-    rank: int
-    ranks: int
+    replicas = local_replicas = 1
+    """Devices whose gradients are averaged in one step: in all, and in this process."""
+    rank, ranks = 0, 1
     """Which part of the data this process feeds."""
 
-    def scope(self) -> contextlib.AbstractContextManager[Any]: ...
+    @abstractmethod
+    def session(self, *arguments: Any) -> "Session": ...
 
-    def session(self, model: "Classifier", optimizer: Any, feed: Feed, steps: range) -> Session: ...
+    def scope(self) -> contextlib.AbstractContextManager[Any]:
+        return contextlib.nullcontext()
+
+    def to_device(self, batch: Batch) -> Any:
+        return batch
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """The sum over all workers."""
-        ...
+        return values
 
-    def peak_device_memory(self) -> int | None: ...
+    def peak_device_memory(self) -> int | None:
+        return None
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027
         """No more is asked of the other workers."""
+
+
+class Session(ABC):
+    """One model being trained. Totals are summed over all workers."""
+
+    def __init__(self, backend: Any, model: "Classifier", optimizer: Any, feed: Feed, steps: range) -> None:
+        self.backend, self.model, self.optimizer, self.feed = backend, model, optimizer, feed
+        self.batches = Staged(feed.train_batch, backend.to_device, steps)
+        self.step, self.score = self.compile()
+
+    @abstractmethod
+    def compile(self) -> tuple[Any, Any]:
+        """The functions that train on a batch, and score one."""
+
+    @abstractmethod
+    def train(self, steps: range, after_step: Callable[[int], None]) -> np.ndarray: ...
+
+    @abstractmethod
+    def evaluate(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Bring the Keras variables up to date, and alike on every worker."""
+
+    @abstractmethod
+    def forward_flops(self) -> float:
+        """Per photo."""
+
+    def eval_batches(self) -> Iterator[Any]:
+        steps = self.feed.eval_steps
+        return Staged(self.feed.eval_batch, self.backend.to_device, range(steps)).take(steps)
 
 
 class Staged:

@@ -1,10 +1,10 @@
 """Checkpoints: the weights, the optimiser, the best weights so far and the loop's progress, in one file."""
 
-import json
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
 import numpy as np
+from pydantic import BaseModel
 
 from ..core.data.reports import Curves
 from ..core.runtime.errors import DamagedFile
@@ -14,14 +14,14 @@ from ..core.store import formats, storage
 KEPT, GROUPS = 2, ("weights", "optimizer", "best")
 
 
-class Progress(TypedDict):
-    step: int
-    steps_per_epoch: int
-    taken: int
+class Progress(BaseModel):
+    step: int = 0
+    steps_per_epoch: int = 0
+    taken: int = 0
     """Unlike `step`, this never falls when the number of devices changes, so it names the checkpoints."""
-    history: Curves
+    history: Curves = []
     totals: list[float]
-    stopped: bool
+    stopped: bool = False
 
 
 class Checkpoint(NamedTuple):
@@ -43,7 +43,7 @@ class Checkpoints:
     def load(self, name: str) -> Checkpoint:
         arrays = formats.read_arrays(f"{self.folder}/{name}")
         groups = ([value for key, value in arrays.items() if key.startswith(group)] for group in GROUPS)
-        return Checkpoint(json.loads(str(arrays["progress"])), *groups)
+        return Checkpoint(Progress.model_validate_json(str(arrays["progress"])), *groups)
 
     def latest(self) -> Checkpoint | None:
         for name in reversed(self.names()):
@@ -56,11 +56,10 @@ class Checkpoints:
     def save(self, checkpoint: Checkpoint) -> None:
         """Write in the background, so that the device keeps training."""
         self.wait()
-        arrays = {
-            f"{group}{number}": value for group in GROUPS for number, value in enumerate(getattr(checkpoint, group))
-        }
-        name = f"step-{checkpoint.progress['taken']:09d}.npz"
-        self._writing = self._writer.submit(self._write, name, arrays | {"progress": json.dumps(checkpoint.progress)})
+        arrays = {f"{group}{at}": value for group in GROUPS for at, value in enumerate(getattr(checkpoint, group))}
+        name = f"step-{checkpoint.progress.taken:09d}.npz"
+        arrays["progress"] = checkpoint.progress.model_dump_json()
+        self._writing = self._writer.submit(self._write, name, arrays)
 
     def wait(self) -> None:
         if self._writing:

@@ -10,8 +10,7 @@ from ..core.models.catalog import ModelSettings
 from ..core.models.on_keras import constant
 from ..core.models.trained import Head
 from ..core.photos.picture import Picture
-from ..core.photos.pixels import centre
-from ..core.photos.standardize import standardize
+from ..core.photos.pixels import centre, standardize
 from ..core.settings import AugmentSettings
 from .augment import StepSeed, augment
 from .feed import Batch

@@ -36,9 +36,7 @@ class Inputs(NamedTuple):
 class Feed:
     """Worker `rank` reads rows `rank`, `rank + ranks`, … and no others. All workers take equally many steps."""
 
-    def __init__(
-        self, train: Inputs, held_out: Inputs, batch_size: int, seed: int, rank: int = 0, ranks: int = 1
-    ) -> None:
+    def __init__(self, train: Inputs, held_out: Inputs, batch_size: int, seed: int, rank: int, ranks: int) -> None:
         self.train, self.held_out, self.batch_size = train, held_out, batch_size
         self.seed, self.rank, self.ranks = seed, rank, ranks
         self.steps_per_epoch = -(-len(train.labels) // (batch_size * ranks))
@@ -49,9 +47,8 @@ class Feed:
         epoch, number = divmod(step, self.steps_per_epoch)
         # The last batch wraps around, so that one compiled shape serves every step.
         rows = self.order(epoch).take(np.arange(self.batch_size) + number * self.batch_size, mode="wrap")
-        seeds = np.random.default_rng([self.seed, self.rank, step, 1]).integers(
-            2**30, size=(len(rows), 2), dtype=np.int32
-        )
+        random = np.random.default_rng([self.seed, self.rank, step, 1])
+        seeds = random.integers(2**30, size=(len(rows), 2), dtype=np.int32)
         return Batch(self.train.load(rows), self.train.labels[rows], np.ones(len(rows), np.float32), seeds)
 
     def eval_batch(self, number: int) -> Batch:

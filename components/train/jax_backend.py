@@ -1,10 +1,9 @@
 """Training on JAX: the batch is spread over every device of every process, and the weights are replicated."""
 
-import contextlib
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,18 +14,15 @@ from ..core.runtime import frameworks
 from ..core.runtime.cluster import Cluster
 from ..core.runtime.devices import claim_device
 from ..core.settings import TrainSettings
-from .backend import Staged
+from .backend import Backend, Session
 from .checkpoints import assign
-from .feed import Batch, Feed
-
-if TYPE_CHECKING:
-    from .classifier import Classifier
+from .feed import Batch
 
 # Enough queued work to keep the device busy, and little enough that the waiting time is truthful.
 STEPS_IN_FLIGHT = 3
 
 
-class JaxBackend:
+class JaxBackend(Backend):
     def __init__(self, cluster: Cluster, settings: TrainSettings) -> None:
         self.rank, self.ranks = cluster.rank, len(cluster.trainers)
         if self.ranks > 1:
@@ -40,11 +36,8 @@ class JaxBackend:
         mesh = Mesh(np.array(jax.devices()), ("batch",))
         self.spread, self.replicated = NamedSharding(mesh, PartitionSpec("batch")), NamedSharding(mesh, PartitionSpec())
 
-    def scope(self) -> contextlib.AbstractContextManager[Any]:
-        return contextlib.nullcontext()
-
-    def session(self, model: "Classifier", optimizer: Any, feed: Feed, steps: range) -> "JaxSession":
-        return JaxSession(self, model, optimizer, feed, steps)
+    def session(self, *arguments: Any) -> Session:
+        return JaxSession(self, *arguments)
 
     def total(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(multihost_utils.process_allgather(values)).sum(0) if self.ranks > 1 else values
@@ -60,18 +53,12 @@ class JaxBackend:
         return jax.block_until_ready(placed)
 
 
-class JaxSession:
-    def __init__(self, backend: JaxBackend, model: "Classifier", optimizer: Any, feed: Feed, steps: range) -> None:
-        self.backend, self.model, self.optimizer, self.feed = backend, model, optimizer, feed
-        self.variables = (model.trainable_variables, model.non_trainable_variables, optimizer.variables)
+class JaxSession(Session):
+    def compile(self) -> tuple[Any, Any]:
+        self.variables = (self.model.trainable_variables, self.model.non_trainable_variables, self.optimizer.variables)
         self.state: Any = ()
-        self.batches = Staged(feed.train_batch, backend.to_device, steps)
-        self.step = jax.jit(self._step, donate_argnums=0, out_shardings=backend.replicated)
-        self.score = jax.jit(self._score, out_shardings=backend.replicated)
-
-    @property
-    def waited(self) -> float:
-        return self.batches.waited
+        jit = partial(jax.jit, out_shardings=self.backend.replicated)
+        return jit(self._step, donate_argnums=0), jit(self._score)
 
     def train(self, steps: range, after_step: Callable[[int], None]) -> np.ndarray:
         self.load()
@@ -86,9 +73,8 @@ class JaxSession:
 
     def evaluate(self) -> np.ndarray:
         self.load()
-        batches = Staged(self.feed.eval_batch, self.backend.to_device, range(self.feed.eval_steps))
-        weights = self.state[:2]  # Without the optimiser's.
-        return np.sum([np.asarray(self.score(weights, batch)) for batch in batches.take(self.feed.eval_steps)], 0)
+        *weights, _ = self.state
+        return np.sum([np.asarray(self.score(weights, batch)) for batch in self.eval_batches()], 0)
 
     def synchronize(self) -> None:
         # The state is read again before the next step, so whatever a callback changes takes effect.

@@ -27,7 +27,7 @@ class Start(NamedTuple):
     seen: frozenset[str] = frozenset()
     """The photos that the encoder's weights were trained on."""
     earlier: Earlier | None = None
-    """Its head is updated if that is sound, which is much quicker than fitting anew."""
+    """A training whose head is updated if that is sound, which is much quicker than fitting anew."""
 
 
 class Job(NamedTuple):
@@ -38,7 +38,7 @@ class Job(NamedTuple):
     cluster: Cluster
     output: str
     classes: list[str]
-    """Those that have photos. A label is a position here."""
+    """The classes that have photos. A label is a position here."""
     train: list[Example]
     held_out: list[Example]
     offsets: np.ndarray
@@ -49,7 +49,7 @@ class Job(NamedTuple):
         return np.array([position[example.label] for example in examples], np.int32)
 
     def features(self) -> np.ndarray:
-        """Of `train`, then of `held_out`."""
+        """The embeddings of `train`, and then of `held_out`."""
         return self.embedder.features(self.encoder, self.train + self.held_out, exact=False)
 
     def divided(self, features: np.ndarray) -> tuple[Labelled, Labelled]:

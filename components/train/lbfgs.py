@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 MEMORY, TRIES, FIRST_GAIN = 8, 6, 0.5
-# It stops when a step gains less than this share of the loss.
+# The descent stops when a step gains less than this share of the loss.
 TOLERANCE = 1e-3
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 

@@ -27,23 +27,31 @@ class Labelled(NamedTuple):
         return Labelled(self.features[chosen], self.labels[chosen])
 
 
-def fit_probe(
-    train: Labelled, held_out: Labelled, spread: Spread, offsets: np.ndarray, epochs: int, l2: float | None
-) -> tuple[Head, ProbeStage]:
-    """Choose the penalty and the epoch by calibrated loss on `held_out`. `offsets` are added to the logits."""
+class Fitting(NamedTuple):
+    """What a head is fitted with, besides its training photos."""
+
+    held_out: Labelled
+    spread: Spread
+    offsets: np.ndarray
+    """Added to the logits."""
+    epochs: int
+
+
+def fit_probe(train: Labelled, fitting: Fitting, l2: float | None) -> tuple[Head, ProbeStage]:
+    """Choose the penalty and the epoch by calibrated loss on the held-out photos."""
     is_large = l2 is None and len(train.labels) > 2 * PATH_PHOTOS
-    problem = _Problem(train.rows(sample_of(train.labels, PATH_PHOTOS)) if is_large else train, spread, offsets)
-    weights, fits = np.zeros((len(offsets), len(spread.mean) + 1), np.float32), []
+    problem = _Problem(train.rows(sample_of(train.labels, PATH_PHOTOS)) if is_large else train, fitting)
+    weights, fits = np.zeros((len(fitting.offsets), len(fitting.spread.mean) + 1), np.float32), []
     penalties = [penalty / len(problem.train.labels) / 2 for penalty in PENALTIES] if l2 is None else [l2]
     for penalty in penalties:
-        fits.append(problem.fit(weights, held_out, epochs, penalty))
+        fits.append(problem.fit(weights, penalty))
         weights = fits[-1].weights
         if len(fits) > 2 and min(fit.eval_loss for fit in fits[-2:]) > fits[-3].eval_loss:
             break
     chosen = min(range(len(fits)), key=lambda number: fits[number].eval_loss)
     if is_large:
         penalty, problem.train = fits[chosen].l2 * len(problem.train.labels) / len(train.labels), train
-        fits.append(problem.fit(fits[chosen].weights, held_out, epochs, penalty))
+        fits.append(problem.fit(fits[chosen].weights, penalty))
         chosen = len(fits) - 1
     path = [row for fit in fits for row in fit.history]
     return [problem.layer(fits[chosen].kept)], ProbeStage(
@@ -56,23 +64,16 @@ def fit_probe(
 
 
 def update_probe(
-    earlier: tuple[np.ndarray, np.ndarray],
-    sample: Labelled,
-    added: Labelled,
-    share: float,
-    held_out: Labelled,
-    spread: Spread,
-    offsets: np.ndarray,
-    epochs: int,
-    l2: float,
+    earlier: Head, sample: Labelled, added: Labelled, share: float, fitting: Fitting, l2: float
 ) -> tuple[Head, ProbeStage]:
-    """Move a fitted kernel and bias towards `added`, which are this `share` of all the photos.
+    """Move a linear head towards `added`, which are this `share` of all the photos.
 
     A `sample` stands for the others. Its gradient at the start is taken off, since all of them together had none
     there: it resists change, as they would, and teaches nothing again.
     """
-    old, new, ridge = _Problem(sample, spread, offsets), _Problem(added, spread, offsets), 2 * l2 * spread.variance
-    start = np.column_stack([earlier[0].T, earlier[1] + spread.mean @ earlier[0]])
+    old, new, ridge = _Problem(sample, fitting), _Problem(added, fitting), 2 * l2 * fitting.spread.variance
+    ((kernel, bias),) = earlier
+    start = np.column_stack([kernel.T, bias + fitting.spread.mean @ kernel])
     tilt = old.objective(start, ridge)[1]
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -81,7 +82,7 @@ def update_probe(
         loss -= float(np.vdot(tilt, weights - start))
         return (1 - share) * loss + share * added_loss, (1 - share) * (gradient - tilt) + share * added_gradient
 
-    fit = old.fit(start, held_out, epochs, l2, objective)
+    fit = old.fit(start, l2, objective)
     return [old.layer(fit.kept)], ProbeStage(history=fit.history, epoch=kept_epoch(fit.history), l2=l2, tried=[])
 
 
@@ -107,15 +108,13 @@ class _Fit(NamedTuple):
 class _Problem:
     """Weights have a row per class: its kernel for centred features, and then its bias."""
 
-    def __init__(self, train: Labelled, spread: Spread, offsets: np.ndarray) -> None:
-        self.train, self.spread, self.offsets = train, spread, offsets
+    def __init__(self, train: Labelled, fitting: Fitting) -> None:
+        self.train, (self.held_out, self.spread, self.offsets, self.epochs) = train, fitting
         self.latest: dict[str, float] = {}
         # The mean of p(1 - p), by which the covariance is multiplied in the Hessian.
-        self.doubt = 1 / len(offsets)
+        self.doubt = 1 / len(self.offsets)
 
-    def fit(
-        self, start: np.ndarray, held_out: Labelled, epochs: int, l2: float, objective: Objective | None = None
-    ) -> _Fit:
+    def fit(self, start: np.ndarray, l2: float, objective: Objective | None = None) -> _Fit:
         # The penalty is meant for features with a variance of 1.
         ridge, doubt = 2 * l2 * self.spread.variance, self.doubt
         factor = self.spread.factor(ridge / doubt)
@@ -126,18 +125,19 @@ class _Problem:
 
         history: list[dict[str, float]] = []
         weights = kept = start
-        for weights in islice(descend(objective or partial(self.objective, ridge=ridge), start, precondition), epochs):
-            history.append({"epoch": len(history) + 1, **self.latest, **self.scores(weights, held_out)})
+        points = descend(objective or partial(self.objective, ridge=ridge), start, precondition)
+        for weights in islice(points, self.epochs):
+            history.append({"epoch": len(history) + 1, **self.latest, **self.scores(weights)})
             kept = weights if kept_epoch(history) == len(history) else kept
-        return _Fit(l2, weights, kept, history or [{"epoch": 1, **self.latest, **self.scores(start, held_out)}])
+        return _Fit(l2, weights, kept, history or [{"epoch": 1, **self.latest, **self.scores(start)}])
 
     def layer(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kernel and bias for features as they are. Centring them would need a second copy of them all."""
         kernel = np.ascontiguousarray(weights[:, :-1].T)
         return kernel, weights[:, -1] - self.spread.mean @ kernel
 
-    def scores(self, weights: np.ndarray, held_out: Labelled) -> dict[str, float]:
-        kernel, bias = self.layer(weights)
+    def scores(self, weights: np.ndarray) -> dict[str, float]:
+        (kernel, bias), held_out = self.layer(weights), self.held_out
         logits = held_out.features @ kernel + bias
         accuracy = float((logits.argmax(1) == held_out.labels).mean())
         return {"eval_loss": fit_temperature(logits + self.offsets, held_out.labels)[1], "eval_accuracy": accuracy}

@@ -7,7 +7,7 @@ from ..core.settings import TrainSettings
 from .backend import Backend
 from .job import Fitted, Job
 from .plan import EPOCHS
-from .probe import fit_probe
+from .probe import Fitting, fit_probe
 from .spread import Spread
 from .suspects import suspect_labels
 
@@ -19,9 +19,9 @@ def probe(job: Job, epochs: int | None = None) -> Fitted:
     """A linear head on embeddings, by L-BFGS. It needs no Keras."""
     features = job.features()
     train, held_out = job.divided(features)
-    spread = Spread(train.features)
-    head, stage = fit_probe(train, held_out, spread, job.offsets, epochs or EPOCHS["frozen"], job.method.model.l2)
-    return Fitted(head, {"head": stage}, _suspects(job, features, spread), held_out)
+    fitting = Fitting(held_out, Spread(train.features), job.offsets, epochs or EPOCHS["frozen"])
+    head, stage = fit_probe(train, fitting, job.method.model.l2)
+    return Fitted(head, {"head": stage}, _suspects(job, features, fitting.spread), held_out)
 
 
 def head(job: Job, backend: Backend, settings: TrainSettings | None = None) -> Fitted:

@@ -20,7 +20,7 @@ class Spread:
             centred = features[part] - self.mean
             blas.ssyrk(1 / len(features), centred.T, 1, self._covariance, lower=True, overwrite_c=True)
         self.variance = float(self._covariance.diagonal().mean()) or 1.0
-        """Of an average feature."""
+        """The variance of an average feature."""
         self._factors: dict[int, np.ndarray] = {}
 
     def factor(self, ridge: float) -> np.ndarray:

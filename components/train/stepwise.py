@@ -21,14 +21,12 @@ from .classifier import Classifier, ImageInput
 from .feed import Feed, Inputs, PhotoLoader, memory_for_photos
 from .job import Job
 from .loop import Loop
-from .plan import Plan
 
 
 def fit_head(job: Job, backend: Backend, features: np.ndarray, settings: TrainSettings) -> tuple[Head, LoopStage]:
     with backend.scope():
         model = head_model(job, features)
-    plan = Plan.of(settings, job.method.model)
-    stage = Loop(backend, model, head_feed(job, features, backend), plan, settings, job.output, "head").run()
+    stage = Loop(job, backend, model, head_feed(job, features, backend), settings).run()
     return model.current_head(), stage
 
 
@@ -42,9 +40,7 @@ def fit_network(job: Job, backend: Backend, head: Head | None) -> tuple[Head, Lo
     try:
         with backend.scope():
             model, current_tensors = network(job, head)
-        plan = Plan.of(settings, job.method.model)
-        loop = Loop(backend, model, photo_feed(job, backend), plan, settings, job.output, "network")
-        stage = loop.run(starts_trained=head is not None)
+        stage = Loop(job, backend, model, photo_feed(job, backend), settings).run(starts_trained=head is not None)
     finally:
         keras.config.set_dtype_policy("float32")
     return model.current_head(), stage, current_tensors()
@@ -85,9 +81,8 @@ def photo_feed(job: Job, backend: Backend | None) -> Feed:
 
 def _feed(train: Inputs, held_out: Inputs, settings: TrainSettings, backend: Backend | None) -> Feed:
     if backend is None:
-        return Feed(train, held_out, settings.batch_size, settings.seed)
+        return Feed(train, held_out, settings.batch_size, settings.seed, rank=0, ranks=1)
     if len(train.labels) < backend.ranks:
         raise InputError(f"{len(train.labels)} training photos are too few for {backend.ranks} workers.")
-    return Feed(
-        train, held_out, settings.batch_size * backend.local_replicas, settings.seed, backend.rank, backend.ranks
-    )
+    batch_size = settings.batch_size * backend.local_replicas
+    return Feed(train, held_out, batch_size, settings.seed, backend.rank, backend.ranks)

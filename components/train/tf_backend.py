@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +11,8 @@ from ..core.runtime import frameworks
 from ..core.runtime.cluster import Cluster
 from ..core.runtime.devices import Device, claim_device, connect_to_tpu
 from ..core.settings import TrainSettings
-from .backend import Staged
-from .feed import Batch, Feed
-
-if TYPE_CHECKING:
-    from .classifier import Classifier
+from .backend import Backend, Session
+from .feed import Batch
 
 # On a CPU, XLA runs convolutions 15 times slower than TensorFlow's own kernels. A TPU compiles everything anyway.
 COMPILED_ON = ("gpu",)
@@ -32,7 +29,7 @@ def resolver(cluster: Cluster) -> Any:
     )
 
 
-class TensorFlowBackend:
+class TensorFlowBackend(Backend):
     def __init__(self, cluster: Cluster, settings: TrainSettings) -> None:
         self.device, self.rank, self.ranks = claim_device(settings, cluster), cluster.rank, len(cluster.trainers)
         tf = frameworks.tensorflow()
@@ -50,8 +47,8 @@ class TensorFlowBackend:
     def scope(self) -> contextlib.AbstractContextManager[Any]:
         return self.strategy.scope()
 
-    def session(self, model: "Classifier", optimizer: Any, feed: Feed, steps: range) -> "TensorFlowSession":
-        return TensorFlowSession(self, model, optimizer, feed, steps)
+    def session(self, *arguments: Any) -> Session:
+        return TensorFlowSession(self, *arguments)
 
     def total(self, values: np.ndarray) -> np.ndarray:
         if self.ranks == 1:
@@ -63,9 +60,6 @@ class TensorFlowBackend:
     def peak_device_memory(self) -> int | None:
         memory_info = frameworks.tensorflow().config.experimental.get_memory_info
         return memory_info("GPU:0")["peak"] if self.device.kind == "gpu" else None
-
-    def close(self) -> None:
-        pass
 
     def to_device(self, batch: Batch) -> Any:
         tf, kind = frameworks.tensorflow(), self.device.kind
@@ -84,7 +78,7 @@ class TensorFlowBackend:
 class Replica:
     """The train and eval steps of one replica."""
 
-    def __init__(self, model: "Classifier", optimizer: Any, device: Device, replicas: int) -> None:
+    def __init__(self, model: Any, optimizer: Any, device: Device, replicas: int) -> None:
         tf = frameworks.tensorflow()
         self.model, self.optimizer, self.replicas = model, optimizer, replicas
         # XLA compiles what a replica does alone. All that replicas exchange happens outside, in `train`.
@@ -110,33 +104,14 @@ class Replica:
         return tape.gradient(loss, self.model.trainable_variables), totals, updates
 
 
-def forward_flops(model: "Classifier", feed: Feed) -> float:
-    tf = frameworks.tensorflow()
-    one = feed.eval_batch(0).inputs[:1]
-    graph = tf.function(model, autograph=False).get_concrete_function(tf.TensorSpec(one.shape, one.dtype)).graph
-    profiler = tf.compat.v1.profiler
-    options = profiler.ProfileOptionBuilder(profiler.ProfileOptionBuilder.float_operation()).with_empty_output().build()
-    return float(profiler.profile(graph, options=options).total_float_ops)
+class TensorFlowSession(Session):
+    def compile(self) -> tuple[Any, Any]:
+        replica = Replica(self.model, self.optimizer, self.backend.device, self.backend.replicas)
+        return self.on_all(replica.train), self.on_all(replica.score)
 
-
-class TensorFlowSession:
-    def __init__(
-        self, backend: TensorFlowBackend, model: "Classifier", optimizer: Any, feed: Feed, steps: range
-    ) -> None:
-        tf, strategy = frameworks.tensorflow(), backend.strategy
-        self.backend, self.model, self.feed = backend, model, feed
-        self.batches = Staged(feed.train_batch, backend.to_device, steps)
-        replica = Replica(model, optimizer, backend.device, backend.replicas)
-
-        def on_all(step: Callable[[Batch], Any]) -> Any:
-            summed = partial(strategy.reduce, "SUM", axis=None)
-            return tf.function(lambda batch: summed(strategy.run(step, (batch,))), autograph=False)
-
-        self.step, self.score = on_all(replica.train), on_all(replica.score)
-
-    @property
-    def waited(self) -> float:
-        return self.batches.waited
+    def on_all(self, step: Callable[[Batch], Any]) -> Any:
+        tf, strategy = frameworks.tensorflow(), self.backend.strategy
+        return tf.function(lambda batch: strategy.reduce("SUM", strategy.run(step, (batch,)), None), autograph=False)
 
     def train(self, steps: range, after_step: Callable[[int], None]) -> np.ndarray:
         totals = []
@@ -146,8 +121,7 @@ class TensorFlowSession:
         return np.sum(totals, 0)
 
     def evaluate(self) -> np.ndarray:
-        batches = Staged(self.feed.eval_batch, self.backend.to_device, range(self.feed.eval_steps))
-        return np.sum([self.score(batch) for batch in batches.take(self.feed.eval_steps)], 0)
+        return np.sum([self.score(batch) for batch in self.eval_batches()], 0)
 
     def synchronize(self) -> None:
         """Average the BatchNorm statistics, which each worker gathers from its own photos."""
@@ -160,4 +134,9 @@ class TensorFlowSession:
                 variable.assign(part.reshape(variable.shape))
 
     def forward_flops(self) -> float:
-        return forward_flops(self.model, self.feed)
+        tf, model, one = frameworks.tensorflow(), self.model, self.feed.eval_batch(0).inputs[:1]
+        graph = tf.function(model, autograph=False).get_concrete_function(tf.TensorSpec(one.shape, one.dtype)).graph
+        profiler = tf.compat.v1.profiler
+        builder = profiler.ProfileOptionBuilder
+        options = builder(builder.float_operation()).with_empty_output().build()
+        return float(profiler.profile(graph, options=options).total_float_ops)

@@ -12,7 +12,7 @@ from ..core.models.trained import NEVER, TrainedModel
 from ..core.store import formats
 from .job import Earlier, Fitted, Job
 from .plan import EPOCHS
-from .probe import sample_of, update_probe
+from .probe import Fitting, sample_of, update_probe
 from .spread import Spread
 from .suspects import contradicted, worst
 
@@ -40,12 +40,11 @@ class Update(NamedTuple):
         (train, held_out), is_added_to_train = job.divided(features), is_added[: len(job.train)]
         sample, added = train.rows(~is_added_to_train), train.rows(is_added_to_train)
         (kernel, bias), temperature = self.model.head[0], np.float32(self.report.temperature)
-        start = kernel[:, bias > NEVER] * temperature, bias[bias > NEVER] * temperature
+        start = [(kernel[:, bias > NEVER] * temperature, bias[bias > NEVER] * temperature)]
         share, epochs = len(added.labels) / self.photos, job.method.train.epochs or EPOCHS["frozen"]
         l2 = before.l2 * (1 - share) if job.method.model.l2 is None else job.method.model.l2
-        head, stage = update_probe(
-            start, sample, added, share, held_out, Spread(train.features), job.offsets, epochs, l2
-        )
+        fitting = Fitting(held_out, Spread(train.features), job.offsets, epochs)
+        head, stage = update_probe(start, sample, added, share, fitting, l2)
         stage = stage.model_copy(update={"added": len(added.labels), "whole_fit": before.whole_fit})
 
         # The earlier head has not seen the added photos, so it can judge their labels.

@@ -12,7 +12,7 @@ import pyarrow as pa
 from ..core.data.dataset import Dataset, Example
 from ..core.data.reports import TransformReport
 from ..core.photos.picture import FIXED_STATISTICS, Geometry, Picture, Standardization
-from ..core.photos.standardize import standardize
+from ..core.photos.pixels import standardize
 from ..core.runtime import frameworks
 from ..core.runtime.beam_jobs import beam_pipeline
 from ..core.settings import BeamSettings
@@ -51,13 +51,10 @@ def _summaries(pipeline: Any, examples: list[Example], file: str) -> tuple[Any, 
     def lists(values: Any, width: int) -> Any:
         return pa.LargeListArray.from_arrays(np.arange(len(examples) + 1) * width, values)
 
-    table = pa.table(
-        {
-            "image_bytes": lists(pa.array([b""] * len(examples), pa.large_binary()), 1),
-            "label": lists(pa.array([example.label.encode() for example in examples], pa.large_binary()), 1),
-            "moments": lists(np.frombuffer(b"".join(example.moments for example in examples), np.float32), 6),
-        }
-    )
+    files = lists(pa.array([b""] * len(examples), pa.large_binary()), 1)
+    labels = lists(pa.array([example.label.encode() for example in examples], pa.large_binary()), 1)
+    moments = lists(np.frombuffer(b"".join(example.moments for example in examples), np.float32), 6)
+    table = pa.table({"image_bytes": files, "label": labels, "moments": moments})
     text = tf.io.FixedLenFeature([], tf.string)
     features = {"image_bytes": text, "label": text, "moments": tf.io.FixedLenFeature([6], tf.float32)}
     schema = tft.DatasetMetadata.from_feature_spec(features).schema

@@ -2,6 +2,7 @@
 
 import os
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,7 @@ from ..launchers.settings import TRAINING
 from ..runs.run import serving_of
 from ..step_names import PURPOSES
 from ..steps import STEPS, waves
-from .dates import day_of_run
-from .run_names import name_of_try
+from .dag_runs import day_of_run, name_of_try
 from .tasks import run_step
 
 SUFFIX = ".photomill.yaml"
@@ -55,10 +55,8 @@ def _failing_dag(dag_id: str, message: str) -> DAG:
     def check_config() -> None:
         raise AirflowFailException(message)
 
-    timetable = CronDataIntervalTimetable("0 0 * * *", "UTC")
-    with DAG(
-        dag_id, description=message, schedule=timetable, start_date=pendulum.datetime(2000, 1, 1), catchup=False
-    ) as dag:
+    daily, start = CronDataIntervalTimetable("0 0 * * *", "UTC"), pendulum.datetime(2000, 1, 1)
+    with DAG(dag_id, description=message, schedule=daily, start_date=start, catchup=False) as dag:
         task(check_config)()
     return dag
 
@@ -74,11 +72,8 @@ def build_dag(dag_id: str, config_file: str | Path | None) -> DAG:
             raise InputError("It needs `images`, the source of the photos.")
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
-    arguments = (
-        ["--config", file, "--workdir", config.workdir]
-        if file
-        else [f"--set={key}={value}" for key, value in defaults.items()]
-    )
+    demo = [f"--set={key}={value}" for key, value in defaults.items()]
+    arguments = ["--config", file, "--workdir", config.workdir] if file else demo
     settings, serving = config.airflow, serving_of(config).location
     published = AssetAlias(f"{dag_id}_published")
 
@@ -123,19 +118,15 @@ def build_dag(dag_id: str, config_file: str | Path | None) -> DAG:
 
 
 def _params() -> Any:
-    def optional(kind: str, title: str, description: str = "Leave empty to follow the config.", **schema: Any) -> Param:
-        return Param(None, type=["null", kind], title=title, description=description, **schema)
-
+    optional = partial(Param, None, description="Leave empty to follow the config.")
+    choice = partial(Param, AS_CONFIGURED, type="string")
+    day_help = "For manual runs. Leave empty to follow the logical date."
     return {
-        "date": optional(
-            "string", "Photos up to", "For manual runs. Leave empty to follow the logical date.", format="date"
-        ),
-        "backbone": Param(AS_CONFIGURED, type="string", title="Backbone", enum=[AS_CONFIGURED, *BACKBONES]),
-        "mode": Param(
-            AS_CONFIGURED, type="string", title="Mode", enum=[AS_CONFIGURED, "frozen", "fine_tune", "scratch"]
-        ),
-        "epochs": optional("integer", "Epochs", minimum=1),
-        "workers": optional("integer", "Workers", minimum=1, maximum=64),
+        "date": optional(type=["null", "string"], title="Photos up to", description=day_help, format="date"),
+        "backbone": choice(title="Backbone", enum=[AS_CONFIGURED, *BACKBONES]),
+        "mode": choice(title="Mode", enum=[AS_CONFIGURED, "frozen", "fine_tune", "scratch"]),
+        "epochs": optional(type=["null", "integer"], title="Epochs", minimum=1),
+        "workers": optional(type=["null", "integer"], title="Workers", minimum=1, maximum=64),
     }
 
 
@@ -151,14 +142,7 @@ def _run_name(context: Any, step: str) -> str:
 def _options(context: Any, config: Config) -> list[str]:
     run, params = context["dag_run"], context["params"]
     dated = config.images == DEMO_SOURCE or is_dated(config.images or "")
-    day = day_of_run(
-        run.run_type, run.logical_date, run.data_interval_end, params["date"], config.airflow.timezone, dated
-    )
-    return [
-        *([f"--date={day}"] if day else []),
-        *(
-            f"--set={key}={params[name]}"
-            for name, key in OVERRIDES.items()
-            if params[name] not in (None, AS_CONFIGURED)
-        ),
-    ]
+    day = day_of_run(run, params["date"], config.airflow.timezone, dated)
+    chosen = [name for name in OVERRIDES if params[name] not in (None, AS_CONFIGURED)]
+    options = [f"--set={OVERRIDES[name]}={params[name]}" for name in chosen]
+    return [f"--date={day}", *options] if day else options

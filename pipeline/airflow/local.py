@@ -21,12 +21,7 @@ from ..config import DEMO_SOURCE, Config
 from ..demo import DAYS, FIRST_DAY
 from ..launchers.processes import child
 
-DAG_FILE = """from pathlib import Path
-
-from photomill.pipeline.airflow.dag import build_dags
-
-build_dags(Path(__file__).parent)
-"""
+DAG_FILE = "from photomill.pipeline.airflow.dag import build_dags\n\nbuild_dags({!r})\n"
 # Airflow's own command, made to end with us.
 AIRFLOW = [
     *(sys.executable, "-P", "-c"),
@@ -88,14 +83,14 @@ def _prepare(home: Path, config: Config) -> str:
     if not passwords.exists():
         passwords.touch(0o600)
         passwords.write_text(json.dumps({"admin": secrets.token_urlsafe(12)}))
-    (home / "dags" / "photomill_dags.py").write_text(DAG_FILE)
+    (home / "dags" / "photomill_dags.py").write_text(DAG_FILE.format(f"{home}/dags"))
     settings = config.model_dump(mode="json", exclude_defaults=True) | {"workdir": config.workdir}
     (home / "dags" / "photomill.photomill.yaml").write_text(yaml.safe_dump(settings))
     return json.loads(passwords.read_text())["admin"]
 
 
 def _environment(home: Path, port: int) -> dict[str, str]:
-    """These win over any variables that point at another Airflow."""
+    """Variables that win over any which point at another Airflow."""
     options = {
         "API__HOST": "127.0.0.1",
         "API__PORT": str(port),

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Depends
 from fastapi.responses import HTMLResponse
 
 from ...components.core.store import storage
-from .run_names import belongs_to
+from .dag_runs import belongs_to
 
 router = APIRouter()
 HEADERS = {

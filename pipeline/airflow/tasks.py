@@ -4,18 +4,15 @@ import json
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 
 from ...components.core.data.reports import RunResult
-from ..launchers.outcome import ERROR_PREFIX, error_of
-from ..launchers.processes import CLEAN_UP_SECONDS, child, photomill_command
+from ..launchers.processes import CLEAN_UP_SECONDS, ERROR_PREFIX, child, error_of, photomill_command
 
 
 def run_step(arguments: Sequence[str]) -> RunResult:
-    command = photomill_command([*arguments, "--json"])
-    with (
-        tempfile.TemporaryFile("w+") as output,
-        child(command, {}, CLEAN_UP_SECONDS, stdout=output, stderr=subprocess.PIPE) as process,
-    ):
+    start = partial(child, photomill_command([*arguments, "--json"]), {}, CLEAN_UP_SECONDS, stderr=subprocess.PIPE)
+    with tempfile.TemporaryFile("w+") as output, start(stdout=output) as process:
         cause = ""
         for line in process.stderr or ():
             print(line, end="", flush=True)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
 from ...components.core.runtime.errors import InputError
 from .options import AsJson, ConfigFile, Day, Images, Overrides, RunId, Until, Workdir, configured
@@ -31,7 +31,7 @@ def run(
 
 
 def demo(
-    workdir: Annotated[str, typer.Option(metavar="DIR", help="Where results are kept.")] = "photomill-demo",
+    workdir: Annotated[str, Option(metavar="DIR", help="Where results are kept.")] = "photomill-demo",
     day: Day = None,
     overrides: Overrides = None,
     until: Until = "publish",
@@ -64,8 +64,8 @@ def airflow(
     workdir: Workdir = None,
     config: ConfigFile = None,
     overrides: Overrides = None,
-    port: Annotated[int, typer.Option(min=1, max=65535, help="The port of the web UI.")] = 8080,
-    home: Annotated[str, typer.Option(metavar="DIR", help="Where Airflow keeps its state.")] = "photomill-airflow",
+    port: Annotated[int, Option(min=1, max=65535, help="The port of the web UI.")] = 8080,
+    home: Annotated[str, Option(metavar="DIR", help="Where Airflow keeps its state.")] = "photomill-airflow",
 ) -> None:
     """Start a local Airflow with the DAG loaded, on the demo data if no source is given."""
     from ..airflow.local import serve
@@ -73,9 +73,8 @@ def airflow(
 
     settings = configured(config, overrides, images=images, workdir=workdir)
     if not settings.images:
-        settings = configured(
-            config, overrides, workdir=workdir, defaults=DEMO_DEFAULTS | {"workdir": "photomill-demo"}
-        )
+        demo_defaults = DEMO_DEFAULTS | {"workdir": "photomill-demo"}
+        settings = configured(config, overrides, workdir=workdir, defaults=demo_defaults)
     serve(settings, home, port)
 
 

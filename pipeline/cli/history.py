@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from ...components.core.runtime.progress import count
 from .options import AsJson, ConfigFile, Overrides, Reason, Workdir, configured
@@ -30,37 +30,37 @@ def versions(
 
 
 def rollback(
-    version: Annotated[int | None, typer.Argument(help="Default: the model before the served one.")] = None,
+    version: Annotated[int | None, Argument(help="Default: the model before the served one.")] = None,
     reason: Reason = "",
     workdir: Workdir = None,
     config: ConfigFile = None,
     overrides: Overrides = None,
 ) -> None:
     """Serve an earlier version again."""
-    from ..runs import operations
+    from ..wiring import publishing
 
-    restored = operations.rollback(configured(config, overrides, workdir=workdir), version, reason)
+    restored = publishing.rollback(configured(config, overrides, workdir=workdir), version, reason)
     print(f"The model of run {restored.run} is served again, as version {restored.number}.")
 
 
 def promote(
-    run_id: Annotated[str, typer.Argument(metavar="RUN", help="A run, as `photomill runs` names it.")],
+    run_id: Annotated[str, Argument(metavar="RUN", help="A run, as `photomill runs` names it.")],
     reason: Reason = "",
     workdir: Workdir = None,
     config: ConfigFile = None,
     overrides: Overrides = None,
 ) -> None:
     """Serve a run's model although the gate held it back."""
-    from ..runs import operations
+    from ..wiring import publishing
 
-    forced = operations.promote(configured(config, overrides, workdir=workdir), run_id, reason)
+    forced = publishing.promote(configured(config, overrides, workdir=workdir), run_id, reason)
     print(f"The model of run {forced.run} is served, as version {forced.number}.")
 
 
 def clean(
-    keep_runs: Annotated[int, typer.Option(min=1, help="How many of the newest runs to keep.")] = 30,
-    keep_versions: Annotated[int, typer.Option(min=1, help="How many of the newest versions to keep.")] = 5,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    keep_runs: Annotated[int, Option(min=1, help="How many of the newest runs to keep.")] = 30,
+    keep_versions: Annotated[int, Option(min=1, help="How many of the newest versions to keep.")] = 5,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would go.")] = False,
     workdir: Workdir = None,
     config: ConfigFile = None,
     overrides: Overrides = None,

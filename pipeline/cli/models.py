@@ -2,19 +2,16 @@
 
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
 from ...components.core.runtime.errors import InputError
-from .options import AsJson, ConfigFile, Workdir, configured
+from .options import AsJson, ConfigFile, Model, Workdir, configured
 
 
 def predict(
-    photos: Annotated[list[str], typer.Argument(help="Files or folders.")],
-    model: Annotated[
-        str | None,
-        typer.Option(metavar="DIR", help="A SavedModel or a serving directory.", show_default="the served model"),
-    ] = None,
-    csv: Annotated[str | None, typer.Option(metavar="FILE", help="Write a CSV file, or - for standard output.")] = None,
+    photos: Annotated[list[str], Argument(help="Files or folders.")],
+    model: Model = None,
+    csv: Annotated[str | None, Option(metavar="FILE", help="Write a CSV file, or - for standard output.")] = None,
     workdir: Workdir = None,
     config: ConfigFile = None,
     as_json: AsJson = False,

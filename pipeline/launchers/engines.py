@@ -11,10 +11,10 @@ from ...components.core.data.reports import RunResult
 from ...components.core.runtime import cluster
 from ...components.core.runtime.errors import InputError
 from ...components.core.runtime.progress import log
-from ...components.core.store.digests import digest
+from ...components.core.store.keys import digest
 from ..config import Config
 from ..steps import STEPS, waves
-from .outcome import with_retries
+from .processes import with_retries
 from .remote import Engine, Launch, follow
 from .settings import TRAINING, LaunchSettings, Resources
 

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from ...components.core.data.reports import Report
-from ...components.core.runtime.cluster import CONTAINED, HOST, RANK, SIZE, find_place, roles
+from ...components.core.runtime.cluster import CONTAINED, HOST, RANK, SIZE, find_cluster, roles
 from ...components.core.runtime.devices import choose_backend
 from ...components.core.runtime.parallel import cores, thread_limits
 from ...components.core.runtime.progress import log
@@ -23,13 +23,12 @@ from ..config import Config
 from ..runs.run import Run
 from ..runs.step import Step
 from . import member
-from .outcome import first_failure, with_retries
-from .processes import child
+from .processes import child, first_failure, with_retries
 
 
 def is_wanted(settings: TrainSettings) -> bool:
     """JAX gets a process of its own even as one worker, since this one may load Keras on TensorFlow."""
-    is_many = find_place(settings) or settings.workers > 1 or settings.parameter_servers
+    is_many = find_cluster(settings) or settings.workers > 1 or settings.parameter_servers
     return bool(is_many) or choose_backend(settings) == "jax"
 
 
@@ -80,7 +79,7 @@ def supervised(folder: str, workers: TrainSettings | None) -> Iterator[Callable[
 
 def _environments(workers: TrainSettings | None) -> list[dict[str, str]]:
     """One per process to start. Under mpirun, Slurm or TF_CONFIG, each rank starts only its own."""
-    if workers is None or find_place(workers):
+    if workers is None or find_cluster(workers):
         return [{}]
     size = len(roles(workers.workers, workers.parameter_servers))
     shared = {SIZE: str(size), HOST: "127.0.0.1", **thread_limits(max(1, cores() // workers.workers))}

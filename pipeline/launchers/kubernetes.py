@@ -12,7 +12,7 @@ from kubernetes import client, config
 
 from ...components.core.runtime import cluster
 from ...components.core.runtime.errors import InputError, PhotomillError
-from .remote import Launch, Seen
+from .remote import Absent, Launch, Seen
 from .settings import KubernetesSettings
 
 INDEX = "batch.kubernetes.io/job-completion-index"
@@ -20,10 +20,6 @@ INDEX = "batch.kubernetes.io/job-completion-index"
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull", "ImagePullBackOff", "CreateContainerConfigError")
 # Only a launcher that was killed leaves a finished Job to this limit.
 _KEPT_SECONDS = 3600
-
-
-class _Absent(PhotomillError):
-    pass
 
 
 class KubernetesJob:
@@ -46,7 +42,7 @@ class KubernetesJob:
         # The Job first: if it has failed by now, the pods that are read afterwards show why.
         try:
             conditions = self._read_job()["status"].get("conditions", ())
-        except _Absent:
+        except Absent:
             return {0: Seen(status=1, note="Its Job was deleted.")}
         ours = f"batch.kubernetes.io/controller-uid={self.uid}"
         pods = json.loads(self._call(self.core.list_namespaced_pod, label_selector=ours))["items"]
@@ -62,7 +58,7 @@ class KubernetesJob:
         return members
 
     def remove(self) -> None:
-        with contextlib.suppress(_Absent):
+        with contextlib.suppress(Absent):
             self._call(self.jobs.delete_namespaced_job, name=self.launch.name, propagation_policy="Background")
             # A finalizer can keep the name taken for a while.
             for _ in range(60):
@@ -74,9 +70,8 @@ class KubernetesJob:
 
     def _seen(self, pod: dict[str, Any]) -> Seen:
         status = pod["status"]
-        state = next(
-            (item["state"] for item in status.get("containerStatuses", ()) if item["name"] == self.container), {}
-        )
+        states = {item["name"]: item["state"] for item in status.get("containerStatuses", ())}
+        state = states.get(self.container, {})
         waiting, ended = state.get("waiting", {}), state.get("terminated")
         if waiting.get("reason") in _HOPELESS:
             return Seen(status=1, note=f"{waiting['reason']}: {waiting.get('message', '')}")
@@ -106,35 +101,30 @@ class KubernetesJob:
             # Only a request to create has a body, and what it can fail to find is the namespace.
             if error.status in (401, 403, 422) or (error.status in (400, 404) and "body" in arguments):
                 raise InputError(message) from None
-            raise (_Absent if error.status == 404 else PhotomillError)(message) from None
+            raise (Absent if error.status == 404 else PhotomillError)(message) from None
         except urllib3.exceptions.HTTPError as error:
             raise PhotomillError(f"Cannot reach Kubernetes: {error}") from None
 
 
 def job_of(launch: Launch, settings: KubernetesSettings) -> dict[str, Any]:
     template, given, resources = settings.pod_template, settings.container, launch.resources["chief"]
-    variables: list[dict[str, Any]] = [
-        {"name": name, "value": value} for name, value in launch.environment("chief").items()
-    ]
+    variables: list[Any] = [{"name": name, "value": value} for name, value in launch.environment("chief").items()]
     if len(launch.roles) > 1:
         # The members exchange their addresses in the work directory, so they need no Service.
         fields = {cluster.RANK: f"metadata.annotations['{INDEX}']", cluster.HOST: "status.podIP"}
         variables += [{"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}} for name, path in fields.items()]
-    limits = {"memory": f"{resources.memory_mb}Mi"} | (
-        {"nvidia.com/gpu": str(resources.gpus)} if resources.gpus else {}
-    )
+    limits = {"memory": f"{resources.memory_mb}Mi"}
+    if resources.gpus:
+        limits["nvidia.com/gpu"] = str(resources.gpus)
     amounts = given.get("resources", {})
+    requests = amounts.get("requests", {}) | limits | {"cpu": str(resources.cores)}
     container = {"name": "photomill", **given} | {
         "image": resources.image or given["image"],
         "command": ["photomill"],
         # Kubernetes would expand $(NAME) in a user's path or pattern.
         "args": [argument.replace("$", "$$") for argument in launch.arguments],
         "env": [*variables, *given.get("env", ())],
-        "resources": amounts
-        | {
-            "requests": amounts.get("requests", {}) | limits | {"cpu": str(resources.cores)},
-            "limits": amounts.get("limits", {}) | limits,
-        },
+        "resources": amounts | {"requests": requests, "limits": amounts.get("limits", {}) | limits},
     }
     spec = {"automountServiceAccountToken": False, **template.get("spec", {}), "restartPolicy": "Never"}
     spec["containers"] = [container, *spec.get("containers", ())[1:]]

@@ -10,17 +10,17 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ...components.core.runtime.cluster import HOST, Cluster, Member, Place
+from ...components.core.runtime.cluster import HOST, Cluster, Member
 from ...components.core.runtime.errors import PhotomillError
 from ...components.core.store import storage
-from .outcome import ERROR_PREFIX
+from .processes import ERROR_PREFIX
 
 START_SECONDS, SILENCE_SECONDS = 900, 90
 _DONE = b"done"
 
 
 @contextlib.contextmanager
-def join(place: Place | None, folder: str) -> Iterator[Cluster]:
+def join(place: Cluster | None, folder: str) -> Iterator[Cluster]:
     """Meet the other members in `folder`, and watch them. If one falls silent this process ends, so nothing hangs."""
     if place is None or len(place.members) == 1:
         yield Cluster()
@@ -28,18 +28,18 @@ def join(place: Place | None, folder: str) -> Iterator[Cluster]:
     # TensorFlow would read it too, and ours may differ from it in who is chief.
     os.environ.pop("TF_CONFIG", None)
     members = place.members if place.members[0].address else _meet(place, folder)
-    cluster, finished = Cluster(members, place.rank, threading.Event()), threading.Event()
+    cluster, finished = place._replace(members=members, chief_done=threading.Event()), threading.Event()
     watcher = threading.Thread(target=_watch, args=(cluster, folder, finished), daemon=True)
     watcher.start()
     yield cluster
     # All leave together, since a member that is gone looks to the backends like one that has died.
     if place.rank:
-        cluster.wait_for_chief()
+        cluster.chief_done.wait()
     finished.set()
     watcher.join()
 
 
-def _meet(place: Place, folder: str) -> tuple[Member, ...]:
+def _meet(place: Cluster, folder: str) -> tuple[Member, ...]:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         host = os.environ.get(HOST) or socket.gethostname()
@@ -48,14 +48,11 @@ def _meet(place: Place, folder: str) -> tuple[Member, ...]:
         names, deadline = [f"address-{rank}" for rank in range(len(place.members))], time.monotonic() + START_SECONDS
         while absent := set(names) - set(storage.children(folder)):
             if time.monotonic() > deadline:
-                raise PhotomillError(
-                    f"{len(absent)} of {len(names)} workers did not start. They must all share {folder}."
-                )
+                late = f"{len(absent)} of {len(names)} workers"
+                raise PhotomillError(f"{late} did not start. They must all share {folder}.")
             time.sleep(0.2)
-    members = [
-        Member(member.role, storage.read(f"{folder}/{name}").decode())
-        for member, name in zip(place.members, names, strict=True)
-    ]
+    addresses = [storage.read(f"{folder}/{name}").decode() for name in names]
+    members = [Member(member.role, address) for member, address in zip(place.members, addresses, strict=True)]
     if len({member.host for member in members}) == 1:
         members = [Member(role, f"127.0.0.1:{address.rpartition(':')[2]}") for role, address in members]
     return tuple(members)
@@ -63,13 +60,6 @@ def _meet(place: Place, folder: str) -> tuple[Member, ...]:
 
 def _watch(cluster: Cluster, folder: str, finished: threading.Event) -> None:
     """The chief watches all, and all watch the chief."""
-
-    def beat_of(rank: int) -> bytes:
-        try:
-            return storage.read(f"{folder}/beat-{rank}")
-        except FileNotFoundError:
-            return b""
-
     beats: dict[int, bytes] = defaultdict(bytes)
     deadlines = dict.fromkeys([0] if cluster.rank else range(1, len(cluster.members)), time.monotonic() + START_SECONDS)
     while True:
@@ -79,17 +69,21 @@ def _watch(cluster: Cluster, folder: str, finished: threading.Event) -> None:
             if is_finished and not deadlines:
                 return
             for rank in list(deadlines):
-                beat = beat_of(rank)
+                beat = storage.read_if_there(f"{folder}/beat-{rank}") or b""
                 if beats[rank] != beat:
                     beats[rank], deadlines[rank] = beat, time.monotonic() + SILENCE_SECONDS
                     if beat.startswith(_DONE):
                         del deadlines[rank]
-        if cluster.rank and not deadlines and cluster.done:
-            cluster.done.set()
+        if cluster.rank and not deadlines:
+            cluster.chief_done.set()
         for rank, deadline in deadlines.items():
             if time.monotonic() > deadline:
                 silent = f"{cluster.members[rank].role} {rank}"
                 print(f"{ERROR_PREFIX}{silent} of the group has stopped answering.", file=sys.stderr)
                 # The main thread is stuck in native code, waiting for that member.
                 os._exit(PhotomillError.exit_code)
-        time.sleep(0.3 if storage.is_local(folder) else 2)
+        time.sleep(pause_for(folder))
+
+
+def pause_for(folder: str) -> float:
+    return 0.2 if storage.is_local(folder) else 2

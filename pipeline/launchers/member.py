@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import NamedTuple
 
 from ...components.core.runtime import frameworks, progress
-from ...components.core.runtime.cluster import find_place
+from ...components.core.runtime.cluster import find_cluster
 from ...components.core.runtime.devices import choose_backend
 from ...components.core.runtime.errors import DamagedFile, PhotomillError, naming_a_full_disk
 from ...components.core.runtime.progress import log
@@ -16,8 +16,7 @@ from ..config import Config
 from ..runs.facts import RunFacts
 from ..runs.run import Run
 from . import meeting
-from .outcome import error_of
-from .processes import run_as_program
+from .processes import error_of, run_as_program
 
 
 class Assignment(NamedTuple):
@@ -49,7 +48,7 @@ def failure_in(attempt: str, code: int) -> PhotomillError:
 @frameworks.collecting_garbage_rarely()
 def _work(attempt: str) -> None:
     config, facts, make, output, is_group, log_level = Assignment.read(storage.parent(attempt))
-    place = find_place(config.train) if is_group else None
+    place = find_cluster(config.train) if is_group else None
     log.setLevel(log_level)
     progress.shows_bars = not (place and place.rank)
     if is_group and choose_backend(config.train) == "jax":

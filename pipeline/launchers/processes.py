@@ -1,4 +1,4 @@
-"""Child processes that never outlive their parent, however it ends."""
+"""Child processes: they never outlive their parent, and their exit status says what went wrong."""
 
 import contextlib
 import logging
@@ -10,14 +10,14 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
-from ...components.core.runtime.errors import PhotomillError
+from ...components.core.runtime.errors import DamagedFile, InputError, PhotomillError
 from ...components.core.runtime.progress import StandardError, log
-from .outcome import ERROR_PREFIX
 
 _LIFELINE = "PHOTOMILL_LIFELINE"
-CLEAN_UP_SECONDS = 120
+CLEAN_UP_SECONDS, ERROR_PREFIX = 120, "Error: "
+Result = TypeVar("Result")
 _must_clean_up = threading.Event()
 
 
@@ -31,15 +31,8 @@ def child(
     command: Sequence[str], environment: Mapping[str, str], patience: float = 0, **options: Any
 ) -> Iterator["subprocess.Popen[str]"]:
     """Run `command` in a process group of its own. When the block ends it has `patience` seconds, and is killed."""
-    process = subprocess.Popen(
-        command,
-        env={**os.environ, **environment, _LIFELINE: "1"},
-        stdin=subprocess.PIPE,
-        start_new_session=True,
-        text=True,
-        errors="replace",
-        **options,
-    )
+    options |= {"stdin": subprocess.PIPE, "start_new_session": True, "errors": "replace"}
+    process = subprocess.Popen(command, env={**os.environ, **environment, _LIFELINE: "1"}, text=True, **options)
     with process:
         try:
             yield process
@@ -99,3 +92,28 @@ def run_as_program(main: Callable[[], object]) -> NoReturn:
     sys.stderr.flush()
     # TensorFlow takes a second to tear down, and its servers and coordinators never do.
     os._exit(code)
+
+
+def first_failure(codes: Sequence[int | None]) -> int:
+    # Bad input outranks the failures that it causes in the other members.
+    return InputError.exit_code if InputError.exit_code in codes else next(filter(None, codes), 0)
+
+
+def error_of(code: int, cause: str) -> PhotomillError:
+    return (InputError if code == InputError.exit_code else PhotomillError)(cause)
+
+
+def with_retries(attempt: Callable[[int], Result], retries: int) -> Result:
+    for number in range(retries):
+        try:
+            return attempt(number)
+        except (InputError, DamagedFile):
+            raise
+        except PhotomillError as error:
+            log.warning(f"{error} Restarting from the last checkpoint.")
+    try:
+        return attempt(retries)
+    except PhotomillError as error:
+        if retries and not isinstance(error, InputError | DamagedFile):
+            raise PhotomillError(f"Training failed {retries + 1} times (train.retries={retries}). {error}") from None
+        raise

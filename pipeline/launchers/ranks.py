@@ -5,6 +5,7 @@ A rank asks with a random word and the chief answers with that word, so nothing 
 taken for an answer.
 """
 
+import json
 import threading
 import time
 import uuid
@@ -12,15 +13,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypedDict
 
-from ...components.core.runtime.cluster import Place, find_place
+from ...components.core.runtime.cluster import Cluster, find_cluster
 from ...components.core.runtime.errors import DamagedFile, PhotomillError
 from ...components.core.store import formats, storage
-from ...components.core.store.digests import digest
+from ...components.core.store.keys import digest
 from ..runs.beginning import Request
 from .group import supervised
-from .meeting import SILENCE_SECONDS, START_SECONDS
+from .meeting import SILENCE_SECONDS, START_SECONDS, pause_for
 from .member import Assignment
-from .outcome import error_of
+from .processes import error_of
 
 HEARD = "heard "
 # A chief that has failed does not wait long for ranks that have yet to ask.
@@ -37,7 +38,7 @@ class _Orders(TypedDict):
 @contextmanager
 def leading(request: Request) -> Iterator[Callable[[str], None]]:
     """Yields a function that gives the other ranks an assignment. They end with the block."""
-    place, orders = find_place(request.config.train), _Orders(assignments=[], status=None, error="")
+    place, orders = find_cluster(request.config.train), _Orders(assignments=[], status=None, error="")
     if place is None or len(place.members) == 1:
         yield lambda assignment: None
         return
@@ -58,7 +59,7 @@ def leading(request: Request) -> Iterator[Callable[[str], None]]:
 def _answer(folder: str, ranks: int, orders: _Orders, given_up: threading.Event) -> None:
     """Until every rank has heard the last order. Meanwhile, the changing answer shows that the chief is alive."""
     answered: set[str] = set()
-    while not given_up.wait(_pause(folder)):
+    while not given_up.wait(pause_for(folder)):
         with suppress(storage.StorageError):
             words = [_read(f"{folder}/rank-{rank}").get("word", "") for rank in range(1, ranks)]
             if all(word.startswith(HEARD) and word.removeprefix(HEARD) in answered for word in words):
@@ -70,7 +71,7 @@ def _answer(folder: str, ranks: int, orders: _Orders, given_up: threading.Event)
 
 def follow_chief(request: Request) -> bool:
     """On any rank but the chief, carry out the chief's assignments until it ends. Otherwise return False."""
-    place = find_place(request.config.train)
+    place = find_cluster(request.config.train)
     if not (place and place.rank):
         return False
     folder, word = _folder(request, place), uuid.uuid4().hex
@@ -97,22 +98,14 @@ def _assignments(folder: str, word: str) -> Iterator[str]:
                 return
             yield from orders["assignments"][taken:]
             taken, beat, deadline = len(orders["assignments"]), answer["beat"], time.monotonic() + SILENCE_SECONDS
-        time.sleep(_pause(folder))
+        time.sleep(pause_for(folder))
     raise PhotomillError(f"The chief does not answer. All ranks need the same command, and must share {folder}.")
 
 
-def _folder(request: Request, place: Place) -> str:
-    return (
-        f"{request.config.workdir}/locks/ranks/{digest(place.launch, str(request.day), request.run_id, request.until)}"
-    )
+def _folder(request: Request, place: Cluster) -> str:
+    name = digest(place.launch, str(request.day), request.run_id, request.until)
+    return f"{request.config.workdir}/locks/ranks/{name}"
 
 
 def _read(location: str) -> dict[str, Any]:
-    try:
-        return formats.read_document(location)
-    except FileNotFoundError:
-        return {}
-
-
-def _pause(folder: str) -> float:
-    return 0.2 if storage.is_local(folder) else 2
+    return json.loads(storage.read_if_there(location) or "{}")

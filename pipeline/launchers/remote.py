@@ -9,13 +9,16 @@ from ...components.core.runtime import cluster
 from ...components.core.runtime.errors import InputError, PhotomillError
 from ...components.core.runtime.parallel import thread_limits
 from ...components.core.runtime.progress import log
-from .outcome import ERROR_PREFIX, error_of, first_failure
-from .processes import cleaning_up
+from .processes import ERROR_PREFIX, cleaning_up, error_of, first_failure
 from .settings import Resources
 
 RESULT_PREFIX = '{"run": '
 # How long the engine may be out of reach, and how long members may outlast a chief that has succeeded.
 OUTAGE_SECONDS, STRAGGLER_SECONDS = 300, 30
+
+
+class Absent(PhotomillError):
+    """The engine does not have what it was asked for."""
 
 
 class Launch(NamedTuple):

@@ -52,15 +52,10 @@ class KubernetesSettings(Settings):
 
     def keeps(self, path: str) -> bool:
         """Whether files that a pod writes at `path` outlive it."""
-        lasting = {
-            volume.get("name")
-            for volume in self.pod_template.get("spec", {}).get("volumes", ())
-            if not {"emptyDir", "ephemeral"} & volume.keys()
-        }
-        return any(
-            mount.get("name") in lasting and f"{path}/".startswith(f"{mount.get('mountPath', '').rstrip('/')}/")
-            for mount in self.container.get("volumeMounts", ())
-        )
+        volumes = self.pod_template.get("spec", {}).get("volumes", ())
+        lasting = {volume.get("name") for volume in volumes if not {"emptyDir", "ephemeral"} & volume.keys()}
+        mounts = [mount for mount in self.container.get("volumeMounts", ()) if mount.get("name") in lasting]
+        return any(storage.is_inside(path, mount.get("mountPath", "")) for mount in mounts)
 
 
 class YarnSettings(Settings):

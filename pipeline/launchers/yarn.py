@@ -13,17 +13,13 @@ import requests
 from ...components.core.runtime import cluster
 from ...components.core.runtime.errors import InputError, PhotomillError
 from ...components.core.store import storage
-from .remote import Launch, Seen
+from .remote import Absent, Launch, Seen
 from .settings import YarnSettings
 
 # YARN reports no exit status, and moves the logs away when an application ends. So a container prints its status
 # and then waits to be removed, or for this long if its launcher is gone.
 _STATUS, _LINGER_SECONDS = "photomill exit status", 600
 _LOG = "stdout.txt"
-
-
-class _Absent(PhotomillError):
-    pass
 
 
 class YarnService:
@@ -39,24 +35,22 @@ class YarnService:
             raise InputError(f"launch.yarn.environment: {self.settings.environment} does not exist.")
         try:
             self._call("POST", storage.parent(self.service), json=service_of(self.launch, self.settings))
-        except _Absent:
+        except Absent:
             raise InputError(f"{self.address} has no services API. See yarn.webapp.api-service.enable.") from None
 
     def look(self) -> dict[int, Seen]:
         try:
             service = self._call("GET", self.service).json()
-        except _Absent:
+        except Absent:
             service = {}
         if "id" not in service:
             return {0: Seen(status=1, note="Its service was deleted.")}
         application = f"{self.address}/ws/v1/cluster/apps/{service['id']}"
-        members = {
-            self.launch.roles.index(component["name"]) + int(container["component_instance_name"].rpartition("-")[2]): (
-                self._seen(container, application)
-            )
-            for component in service.get("components", ())
-            for container in component["containers"]
-        }
+        members = {}
+        for component in service.get("components", ()):
+            for container in component["containers"]:
+                task = int(container["component_instance_name"].rpartition("-")[2])
+                members[self.launch.roles.index(component["name"]) + task] = self._seen(container, application)
         if len(members) < len(self.launch.roles):
             report = self._call("GET", application).json()["app"]
             absent = min(set(range(len(self.launch.roles))) - set(members))
@@ -67,13 +61,13 @@ class YarnService:
         return members
 
     def remove(self) -> None:
-        with contextlib.suppress(_Absent):
+        with contextlib.suppress(Absent):
             self._call("DELETE", self.service)
 
     def _seen(self, container: dict[str, Any], application: str) -> Seen:
         text, name, has_ended = "", container["id"], container["state"] in ("FAILED", "STOPPED", "SUCCEEDED")
         # A container that is starting has no log yet, and one that has ended may have lost its node.
-        with contextlib.suppress(PhotomillError if has_ended else _Absent):
+        with contextlib.suppress(PhotomillError if has_ended else Absent):
             text = self._log(name, application)
         if ending := re.search(rf"{_STATUS} (\d+)\n", text):
             return Seen(text[: ending.start()], int(ending[1]))
@@ -101,7 +95,7 @@ class YarnService:
         is_json = "json" in response.headers.get("Content-Type", "")
         reason = str(response.json().get("diagnostics") or response.text) if is_json else response.reason
         if response.status_code == 404 or (verb == "DELETE" and "doesn't exist" in reason):
-            raise _Absent(reason)
+            raise Absent(reason)
         raise (InputError if response.status_code < 500 else PhotomillError)(f"YARN refuses: {reason}")
 
 
@@ -113,17 +107,16 @@ def service_of(launch: Launch, settings: YarnSettings) -> dict[str, Any]:
         script = base64.b64encode(_script(launch, role, settings).encode()).decode()
         gpus = {"additional": {"yarn.io/gpu": {"value": resources.gpus, "unit": ""}}} if resources.gpus else {}
         on_label = {"type": "AFFINITY", "scope": "NODE", "node_partitions": [resources.node_label]}
-        components.append(
-            {
-                "name": role,
-                "number_of_containers": launch.roles.count(role),
-                "resource": {"cpus": resources.cores, "memory": str(resources.memory_mb), **gpus},
-                "launch_command": f"echo {script} | base64 -d > photomill.sh; bash photomill.sh ${{COMPONENT_ID}}",
-                "restart_policy": "NEVER",
-                "configuration": {"files": [archive] if settings.environment else []},
-                **({"placement_policy": {"constraints": [on_label]}} if resources.node_label else {}),
-            }
-        )
+        component = {
+            "name": role,
+            "number_of_containers": launch.roles.count(role),
+            "resource": {"cpus": resources.cores, "memory": str(resources.memory_mb), **gpus},
+            "launch_command": f"echo {script} | base64 -d > photomill.sh; bash photomill.sh ${{COMPONENT_ID}}",
+            "restart_policy": "NEVER",
+            "configuration": {"files": [archive] if settings.environment else []},
+        }
+        placement = {"placement_policy": {"constraints": [on_label]}} if resources.node_label else {}
+        components.append(component | placement)
     return {
         "name": launch.name,
         "version": launch.attempt,

@@ -10,7 +10,7 @@ from ...components.core.models.encoder import FEATURE_CODE
 from ...components.core.runtime.errors import DamagedFile, InputError, naming_a_full_disk
 from ...components.core.runtime.progress import log
 from ...components.core.store import storage
-from ...components.core.store.code_versions import code_tag
+from ...components.core.store.keys import code_tag
 from ...components.core.store.locks import confirm_locks, lock
 from ..launchers import group
 from . import caches, outputs

@@ -13,8 +13,7 @@ from ...components.core.runtime.progress import log
 from ...components.core.serving.saved_model import description
 from ...components.core.sources.partitions import is_dated
 from ...components.core.store import storage
-from ...components.core.store.code_versions import CODE_VERSIONS
-from ...components.core.store.digests import digest, result_key
+from ...components.core.store.keys import CODE_VERSIONS, digest, result_key
 from ...components.core.store.locks import lock
 from ..config import DEMO_SOURCE, Config
 from ..wiring.converting import list_photos
@@ -60,7 +59,7 @@ def begun(request: Request, has_sibling: bool = False) -> Iterator[Run]:
                 yield run
             finally:
                 with suppress(PhotomillError):
-                    caches.note(workdir)
+                    caches.check(workdir, trusts_new=True)
 
 
 def _named(request: Request) -> Run:
@@ -147,9 +146,8 @@ def _check_source(config: Config, day: date | None, run_id: str | None) -> None:
     if config.images == DEMO_SOURCE or is_dated(config.images):
         return
     if day and day < date.today():
-        raise InputError(
-            f"{config.images} has no {{date}} in it, so it cannot be rewound to {day}. Run without a date."
-        )
+        advice = "Run without a date."
+        raise InputError(f"{config.images} has no {{date}} in it, so it cannot be rewound to {day}. {advice}")
     if not storage.exists(config.images):
         raise InputError(f"{config.images} does not exist.")
     if storage.real(config.images) == storage.real(config.workdir):

@@ -12,11 +12,11 @@ from ...components.core.runtime.errors import DamagedFile
 from ...components.core.runtime.parallel import map_ahead
 from ...components.core.runtime.progress import count
 from ...components.core.store import formats, inventory, storage
-from ...components.core.store.digests import DIGEST
+from ...components.core.store.keys import DIGEST
 from ...components.core.store.locks import confirm_locks, lock
 from .outputs import MANIFEST
 
-SHARED = ("records", "embeddings", "unpacked")
+SHARED, MOST_NAMED = ("records", "embeddings", "unpacked"), 5
 # Only names that Photomill makes, whatever else a user has put in the work directory.
 _SHARED_FILE = re.compile(
     rf"records/{STORE_NAME}/(shards|shards/subsets|photos|files|compared[\w-]*)/{DIGEST}\.(tfrecord|parquet)"
@@ -27,20 +27,10 @@ _PENDING_FILE = re.compile(rf"records/{STORE_NAME}/pending/.+")
 _STEP_OUTPUT = re.compile(rf"steps/\w+/{DIGEST}(?=/)")
 
 
-class Checked(NamedTuple):
+class State(NamedTuple):
     generation: str
     """Changes whenever a file is lost. An output that points into the caches need only be checked again then."""
     notices: list[str]
-
-
-def check(workdir: str) -> Checked:
-    """Verify whatever has changed since it was noted."""
-    return _reconcile(workdir, trusts_new=False)
-
-
-def note(workdir: str) -> None:
-    """Like `check`, but new files were written moments ago, and those that are gone were removed by Photomill."""
-    _reconcile(workdir, trusts_new=True)
 
 
 def discard(workdir: str, location: str) -> bool:
@@ -63,11 +53,12 @@ def damage_notice(damage: DamagedFile) -> str:
     return f"{damage.location} is damaged ({damage.cause}). What it held is made again."
 
 
-def _reconcile(workdir: str, trusts_new: bool) -> Checked:
+def check(workdir: str, trusts_new: bool = False) -> State:
+    """Verify whatever has changed since it was noted. `trusts_new` is for files that were written moments ago."""
     (generation, noted), found = _read(workdir), _files(workdir)
     is_unchanged = all(inventory.is_untouched(file, noted.get(path)) for path, file in found.items())
     if generation and is_unchanged and len(found) == len(noted):
-        return Checked(generation, [])
+        return State(generation, [])
     with lock(f"{workdir}/locks/inventory"):
         (generation, noted), found = _read(workdir), _files(workdir)
 
@@ -96,20 +87,15 @@ def _reconcile(workdir: str, trusts_new: bool) -> Checked:
         if lost or not generation:
             generation = uuid.uuid4().hex
         _write(workdir, generation, items)
-    return Checked(generation, _notices(lost))
-
-
-def _notices(lost: list[DamagedFile], most: int = 5) -> list[str]:
-    notices = [damage_notice(damage) for damage in lost[:most]]
-    if len(lost) > most:
-        notices.append(f"The same goes for {count(len(lost) - most, 'more file')} of the work directory.")
-    return notices
+    notices = [damage_notice(damage) for damage in lost[:MOST_NAMED]]
+    if len(lost) > MOST_NAMED:
+        notices.append(f"The same goes for {count(len(lost) - MOST_NAMED, 'more file')} of the work directory.")
+    return State(generation, notices)
 
 
 def _files(workdir: str) -> dict[str, storage.File]:
-    files = {
-        f"{cache}/{path}": file for cache in SHARED for path, file in inventory.files_in(f"{workdir}/{cache}").items()
-    }
+    found = {cache: inventory.files_in(f"{workdir}/{cache}") for cache in SHARED}
+    files = {f"{cache}/{path}": file for cache in SHARED for path, file in found[cache].items()}
     return {path: file for path, file in files.items() if _SHARED_FILE.fullmatch(path)}
 
 

@@ -5,7 +5,7 @@ from contextlib import nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from ...components.core.data.buckets import SPLITS
+from ...components.core.data.dataset import SPLITS
 from ...components.core.data.photo_index import read_index
 from ...components.core.data.records import stores_in
 from ...components.core.data.reports import ConvertReport, EmbedReport, Report, SplitReport, TrainReport
@@ -59,7 +59,7 @@ def clean(config: Config, keep_runs: int, keep_versions: int, dry_run: bool = Fa
                 store.remove(files)
             for number in old_versions:
                 serving.remove(number)
-            caches.note(workdir)
+            caches.check(workdir, trusts_new=True)
     return Freed(len(old_runs), len(old_versions), size)
 
 
@@ -106,12 +106,9 @@ def _needed(kept: list[Run]) -> _Needed | None:
     shards = {shard for run in whole(SplitReport) for name in SPLITS for shard in run.dataset.shards(name)}
     encoders = {key for run in whole(TrainReport) for key in run.report(TrainReport).encoders}
     encoders |= {run.report(EmbedReport).encoder for run in whole(EmbedReport)}
-    is_undecided = any("evaluate" not in run.facts.steps and _may_embed(run.facts) for run in kept)
+    unscored = [run.facts for run in kept if "evaluate" not in run.facts.steps]
+    is_undecided = any(_may_go_on(facts) or "train" in facts.steps for facts in unscored)
     return _Needed(ids, packs, shards, None if is_undecided else encoders)
-
-
-def _may_embed(facts: RunFacts) -> bool:
-    return _may_go_on(facts) or "train" in facts.steps
 
 
 def _size(locations: list[str]) -> int:

@@ -10,7 +10,7 @@ from ...components.core.runtime.errors import DamagedFile
 from ...components.core.runtime.parallel import map_ahead
 from ...components.core.runtime.progress import log
 from ...components.core.store import formats, storage
-from ...components.core.store.digests import digest
+from ...components.core.store.keys import digest
 
 
 class StepEntry(TypedDict):
@@ -73,7 +73,7 @@ def load_facts(workdir: str, run_id: str) -> RunFacts | None:
 
 
 def readable_facts(workdir: str, run_id: str) -> RunFacts | None:
-    """For looking at other runs, whose damage must not stop this one."""
+    """None for a damaged run too, since other runs' damage must not stop this one."""
     try:
         return load_facts(workdir, run_id)
     except DamagedFile as damage:

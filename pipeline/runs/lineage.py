@@ -1,18 +1,49 @@
-"""What a training starts from, and the key that says so."""
+"""What a training starts from: the analysis, the backbone and the served model, and the keys that say so."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ...components.core.data.reports import SplitReport, TrainReport
+from ...components.core.data.reports import SplitReport, TrainReport, TransformReport
 from ...components.core.models.encoder import FEATURE_CODE, Encoder
+from ...components.core.photos.picture import Geometry, Picture, Standardization
 from ...components.core.runtime.user_code import source_digest
 from ...components.core.serving.saved_model import description
 from ...components.core.serving.versions import Version
-from ...components.core.store.code_versions import code_tag
-from ...components.core.store.digests import digest, result_key
-from . import analysis
+from ...components.core.store.keys import code_tag, digest, result_key
 from .facts import readable_facts
 from .outputs import whole_manifest
 from .run import Run
+
+
+def class_order(known: Sequence[str], present: Sequence[str]) -> list[str]:
+    """The served model's classes keep their ids, even if one before them has lost its photos. New ones follow."""
+    if set(known).isdisjoint(present):
+        return list(present)
+    order = list(dict.fromkeys([*known, *present]))
+    while order[-1] not in present:
+        order.pop()
+    return order
+
+
+def analysis(run: Run) -> tuple[list[str], Geometry, Standardization]:
+    config, standardize = run.config, run.config.image.standardize
+    if standardize == "auto":
+        standardize = "dataset" if config.train.mode == "scratch" else "backbone"
+    return class_order(run.facts.known_classes, list(run.report(SplitReport).classes)), config.geometry, standardize
+
+
+def analysis_key(run: Run, *more_code: str) -> str:
+    """Training depends on what is analysed, and not on the graph that is built from it."""
+    return result_key(("decode", "analysis", *more_code), run.report(SplitReport).content["train"], analysis(run))
+
+
+def _picture(run: Run) -> Picture:
+    """Only a data set's own statistics have to wait for the analysis."""
+    _, geometry, standardization = analysis(run)
+    if standardization == "dataset":
+        return run.report(TransformReport).picture
+    return Picture.of(geometry, standardization)
+
 
 if TYPE_CHECKING:
     from ...components.train.job import Earlier
@@ -25,7 +56,7 @@ def recipe(run: Run) -> str:
     neutral = {"retries", "checkpoint_seconds", *(["incremental"] if config.train.incremental else [])}
     return result_key(
         ("train", *FEATURE_CODE),
-        analysis.key(run),
+        analysis_key(run),
         run.report(SplitReport).content["eval"],
         config.model.model_dump(exclude={"weights"}),
         run.weights_identity,
@@ -53,7 +84,7 @@ def key(run: Run) -> str:
 
 def encoder(run: Run) -> Encoder:
     """The backbone as training finds it: the served model's, or else with the config's weights."""
-    model, current = run.config.model, {"picture": analysis.picture(run), "code": code_tag(*FEATURE_CODE)}
+    model, current = run.config.model, {"picture": _picture(run), "code": code_tag(*FEATURE_CODE)}
     if folder := served_backbone(run):
         return description(folder).encoder.model_copy(update=current)
     return Encoder(backbone=model.backbone, weights=model.weights, weights_identity=run.weights_identity, **current)

@@ -9,12 +9,12 @@ from ...components.core.runtime.errors import DamagedFile
 from ...components.core.runtime.parallel import map_ahead
 from ...components.core.serving.saved_model import GRAPH, TRAINED_FOLDER, opened_files
 from ...components.core.store import formats, inventory, storage
-from ...components.core.store.digests import digest, digests_in
+from ...components.core.store.keys import digest, digests_in
 from ...components.core.store.locks import confirm_locks
 from ..step_names import STEP_NAMES
 
 MANIFEST = "manifest.json"
-# No later step reads these, or they check themselves.
+# Files that no later step reads, or that check themselves.
 INCIDENTAL = (MANIFEST, "report.json", "checkpoints/", "launches/", "tensorboard/", "against/")
 # The manifests of releases up to 0.2.0 list no files. These are what each step made then.
 UNLISTED = {
@@ -34,7 +34,7 @@ class Manifest(NamedTuple, Generic[AnyReport]):
     content: str = ""
     """Digest of the step's defining files."""
     generation: str = ""
-    """Of the shared caches, when the output was last checked against them."""
+    """The shared caches' generation when the output was last checked against them."""
 
     def write(self, output: str) -> None:
         fields = self._asdict() | {"step": self.report.step, "report": self.report.model_dump()}
@@ -75,7 +75,7 @@ def checked_manifest(output: str, kind: type[AnyReport]) -> Manifest[AnyReport] 
 
 
 def whole_manifest(output: str, kind: type[AnyReport]) -> Manifest[AnyReport] | None:
-    """For the output of another run, which is simply not used if it is damaged."""
+    """None for a damaged output too, since another run's is then simply not used."""
     try:
         return checked_manifest(output, kind)
     except DamagedFile:

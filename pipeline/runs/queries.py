@@ -28,40 +28,26 @@ def list_runs(config: Config) -> list[dict[str, Any]]:
             log.warning(f"Cannot tell which models are served. {error}")
             return []
 
-    def state(run: Run) -> str:
-        return fate_of(run.key("export"), "", history(run.serving)).state if "export" in run.facts.steps else ""
-
-    return [
-        {
-            "run": facts.id,
-            "date": facts.day or facts.data_day,
-            "started": facts.listed_at[:19],
-            "photos": facts.result.get("images", {}).get("accepted"),
-            "accuracy": facts.result.get("accuracy"),
-            "outcome": facts.result.get("outcome") or f"reached {[*facts.steps][-1]}",
-            "state": state(recorded_run(facts, config)),
-        }
-        for facts in all_runs(config.workdir)
-    ]
+    rows = []
+    for facts in all_runs(config.workdir):
+        run, result = recorded_run(facts, config), facts.result
+        state = fate_of(run.key("export"), "", history(run.serving)).state if "export" in facts.steps else ""
+        row = {"run": facts.id, "date": facts.day or facts.data_day, "started": facts.listed_at[:19]}
+        row |= {"photos": result.get("images", {}).get("accepted"), "accuracy": result.get("accuracy")}
+        rows.append(row | {"outcome": result.get("outcome") or f"reached {[*facts.steps][-1]}", "state": state})
+    return rows
 
 
 def list_versions(config: Config) -> list[dict[str, Any]]:
     serving = serving_of(config)
     states = dict.fromkeys(serving.numbers(), "kept")
     states[max(states, default=0)] = "served"
-    return [
-        {
-            "version": version.number,
-            "state": states.get(version.number, "removed"),
-            "run": version.run,
-            "accuracy": version.accuracy,
-            "action": version.action,
-            "at": version.at[:19],
-            "by": version.by,
-            "reason": version.reason,
-        }
-        for version in serving.history()
-    ]
+    rows = []
+    for version in serving.history():
+        row = {"version": version.number, "state": states.get(version.number, "removed"), "run": version.run}
+        row |= {"accuracy": version.accuracy, "action": version.action, "at": version.at[:19]}
+        rows.append(row | {"by": version.by, "reason": version.reason})
+    return rows
 
 
 def recorded_run(facts: RunFacts, config: Config) -> Run:
@@ -79,6 +65,5 @@ def find_model(location: str | None, config: Config) -> str:
         return serving.location
     if served := serving.served():
         return serving.folder(served.number)
-    raise InputError(
-        f"There is no model in {serving.location}. Name one with --model, or its work directory with --workdir."
-    )
+    advice = "Name one with --model, or its work directory with --workdir."
+    raise InputError(f"There is no model in {serving.location}. {advice}")

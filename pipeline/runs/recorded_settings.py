@@ -1,4 +1,4 @@
-"""The settings in a run's record: reading them under a later release, and going on with them."""
+"""The settings in a run's facts: reading them under a later release, and going on with them."""
 
 import json
 from typing import Any
@@ -9,8 +9,9 @@ from ...components.core.runtime.errors import InputError
 from ...components.core.runtime.progress import log
 from ..config import Config, flat_settings, nested_settings, setting_fields
 
-# These say where and how patiently the work is done. No result depends on them.
+# Settings for where and how patiently the work is done. No result depends on them.
 OPERATIONAL = ("workdir", "beam", "launch", "airflow", "train.retries", "train.checkpoint_seconds")
+CHANGEABLE = (*OPERATIONAL, "gate")
 
 
 def config_of(settings: dict[str, Any], workdir: str) -> Config:
@@ -32,18 +33,15 @@ def config_of(settings: dict[str, Any], workdir: str) -> Config:
 def outdated_settings(settings: dict[str, Any], config: Config) -> list[str]:
     """The recorded settings that decide a result and that `config` does not have."""
     ours = flat_settings(config.model_dump(mode="json"))
-    return [
-        key
-        for key, value in flat_settings(settings).items()
-        if not _is_under(key, *OPERATIONAL, "gate") and (key not in ours or ours[key] != value)
-    ]
+    deciding = {key: value for key, value in flat_settings(settings).items() if not _is_under(key, *CHANGEABLE)}
+    return [key for key, value in deciding.items() if key not in ours or ours[key] != value]
 
 
 def going_on(run_id: str, settings: dict[str, Any], asked: Config) -> Config:
     """The recorded `settings`, with the gate and operational ones that were `asked` for. Any other must agree."""
     recorded = flat_settings(config_of(settings, asked.workdir).model_dump(mode="json"))
     given = flat_settings(asked.model_dump(mode="json", exclude_unset=True))
-    free = {key: value for key, value in given.items() if _is_under(key, *OPERATIONAL, "gate")}
+    free = {key: value for key, value in given.items() if _is_under(key, *CHANGEABLE)}
     if differing := [key for key, value in given.items() if key not in free and _differs(key, value, recorded)]:
         pairs = [f"{key}={_shown(recorded.get(key))}, not {_shown(given[key])}" for key in differing]
         raise InputError(

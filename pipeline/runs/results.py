@@ -3,20 +3,12 @@
 from collections.abc import Collection
 from contextlib import suppress
 
-from ...components.core.data.buckets import SPLITS
-from ...components.core.data.reports import (
-    ConvertReport,
-    EmbedReport,
-    EvaluateReport,
-    ExportReport,
-    RunResult,
-    SplitReport,
-    TrainReport,
-    TransformReport,
-)
+from ...components.core.data import reports
+from ...components.core.data.dataset import SPLITS
+from ...components.core.data.reports import RunResult
 from ...components.core.serving.fate import Fate, fate_of
 from ...components.core.store import storage
-from ...components.core.store.digests import digest
+from ...components.core.store.keys import digest
 from ..wiring.converting import check_records
 from .facts import StepEntry, all_runs
 from .outputs import whole_manifest
@@ -56,8 +48,8 @@ def _fate(run: Run) -> Fate:
 
 
 def _result(run: Run, done: dict[str, StepEntry]) -> RunResult:
-    converted, reused = run.report(ConvertReport), [name for name, entry in done.items() if entry["reused"]]
-    indexed = run.report(SplitReport) if "split" in done else converted
+    converted, reused = run.report(reports.ConvertReport), [name for name, entry in done.items() if entry["reused"]]
+    indexed = run.report(reports.SplitReport) if "split" in done else converted
     result = RunResult(
         run=run.facts.id,
         date=run.facts.day or run.facts.data_day or None,
@@ -67,20 +59,20 @@ def _result(run: Run, done: dict[str, StepEntry]) -> RunResult:
         reused=reused,
         seconds={name: entry["seconds"] for name, entry in done.items()},
     )
-    if isinstance(indexed, SplitReport):
+    if isinstance(indexed, reports.SplitReport):
         result.update(splits=indexed.splits, records=f"{run.folder}/records.json")
         result["notices"] += indexed.notices
     if "transform" in done:
-        result["classes"] = run.report(TransformReport).classes
+        result["classes"] = run.report(reports.TransformReport).classes
     if "embed" in done:
-        result["device"] = run.report(EmbedReport).device
+        result["device"] = run.report(reports.EmbedReport).device
     if "train" in done:
-        result["device"] = run.report(TrainReport).device or result.get("device", "CPU")
+        result["device"] = run.report(reports.TrainReport).device or result.get("device", "CPU")
         result["tensorboard"] = f"{run.output('train')}/tensorboard"
     if "device" in result:
         result["embedded"] = _embedded(run, set(done) - set(reused))
     if "evaluate" in done:
-        scores = run.report(EvaluateReport)
+        scores = run.report(reports.EvaluateReport)
         result.update(accuracy=scores.accuracy, interval=[*scores.interval], report=f"{run.folder}/report.html")
     if "export" in done:
         result["saved_model"] = run.saved_model
@@ -92,8 +84,8 @@ def _result(run: Run, done: dict[str, StepEntry]) -> RunResult:
 
 
 def _embedded(run: Run, steps: Collection[str]) -> int:
-    by_embed = run.report(EmbedReport).new if "embed" in steps else 0
-    return by_embed + (run.report(TrainReport).embedded if "train" in steps else 0)
+    by_embed = run.report(reports.EmbedReport).new if "embed" in steps else 0
+    return by_embed + (run.report(reports.TrainReport).embedded if "train" in steps else 0)
 
 
 def _write_run_files(run: Run, fate: Fate) -> None:
@@ -102,7 +94,7 @@ def _write_run_files(run: Run, fate: Fate) -> None:
     if "split" not in done:
         return
     shards, report, marker = (f"{run.folder}/{name}" for name in ("records.json", "report.html", "written"))
-    checksums = [item.checksum for item in run.manifest(SplitReport).files.values()]
+    checksums = [item.checksum for item in run.manifest(reports.SplitReport).files.values()]
     shown = ([run.facts.result.get(key) for key in TELLING], checksums, fate.events, run.config.gate, run.folder)
 
     def state() -> bytes:
@@ -122,23 +114,22 @@ def _write_report(run: Run, fate: Fate, location: str) -> None:
     from ...components.report import Story, write_report
 
     facts = run.facts
-    earlier = [
-        other for other in all_runs(run.config.workdir) if other.order < facts.order and "accuracy" in other.result
-    ]
+    scored = [other for other in all_runs(run.config.workdir) if "accuracy" in other.result]
+    earlier = [other for other in scored if other.order < facts.order]
     # Without days, "before" is what the last run on other photos had.
     keys = [other.steps["convert"]["key"] for other in earlier]
     before = next((run.output("convert", key) for key in reversed(keys) if key != run.key("convert")), None)
     story = Story(
         result=facts.result,
-        split=run.report(SplitReport),
-        trained=run.report(TrainReport),
-        scores=run.report(EvaluateReport),
-        exported=run.report(ExportReport) if "export" in facts.steps else None,
+        split=run.report(reports.SplitReport),
+        trained=run.report(reports.TrainReport),
+        scores=run.report(reports.EvaluateReport),
+        exported=run.report(reports.ExportReport) if "export" in facts.steps else None,
         verdict=run.verdict(),
         embedded=_embedded(run, facts.steps),
         settings=run.config.model_dump(mode="json") | {"gate": run.judged_settings()["gate"]},
         history=[(other.listed_at, other.result) for other in (*earlier, facts)],
-        previous_index=before if before and whole_manifest(before, ConvertReport) else None,
+        previous_index=before if before and whole_manifest(before, reports.ConvertReport) else None,
         events=fate.events,
     )
     write_report(story, run.dataset, run.output("evaluate"), location)

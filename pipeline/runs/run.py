@@ -1,12 +1,4 @@
-"""A run as one call sees it, and where its things lie in the work directory.
-
-runs/<id>/            run.json, report.html, verdict.json
-steps/<step>/<key>/   a step's output. The key is a digest of its inputs; manifest.json marks it finished
-records/              converted photos, shared by all runs
-embeddings/           embeddings, shared by all runs
-unpacked/             the contents of archives
-inventory.json        what the last three should hold
-"""
+"""A run as one call sees it, and where its things lie in the work directory."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -21,8 +13,9 @@ from ...components.core.models.weights import weights_identity
 from ...components.core.runtime.cluster import Cluster
 from ...components.core.runtime.progress import log
 from ...components.core.serving.versions import Serving
+from ...components.core.sources import Listing
 from ...components.core.store import formats
-from ...components.core.store.code_versions import code_tag
+from ...components.core.store.keys import code_tag
 from ...components.core.store.locks import lock
 from ..config import Config
 from ..step_names import STEP_NAMES
@@ -32,14 +25,13 @@ from .recorded_settings import config_of
 
 if TYPE_CHECKING:
     from ...components.core.models.embedder import Embedder
-    from ...components.core.sources import Listing
 
 
 @dataclass
 class Run:
     config: Config
     facts: RunFacts
-    listing: "Listing | None" = None
+    listing: Listing | None = None
     is_named: bool = False
     """Whether it was asked for by its name, so that no other run can stand in for it."""
     is_shared: bool = False
@@ -47,14 +39,14 @@ class Run:
     afresh: RunFacts | None = None
     """What to go on with if this repeats a run, and turns out to differ from it."""
     generation: str = ""
-    """Of the shared caches. It changes whenever they lose a file."""
+    """Changes whenever the shared caches lose a file."""
     cluster: Cluster = field(default_factory=Cluster)
     call_ranks: Callable[[str], None] = lambda folder: None
     passed: dict[str, StepEntry] = field(default_factory=dict)
     """The steps as this call met them. In a repeat they are reused, whatever the facts say."""
     notices: list[str] = field(default_factory=list)
     manifests: dict[str, Manifest[Any]] = field(default_factory=dict)
-    """Those that have been read, by their output folder."""
+    """The manifests that have been read, by their output folder."""
 
     @property
     def folder(self) -> str:

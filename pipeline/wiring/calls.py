@@ -1,9 +1,8 @@
 """The steps that only need their locations. Each imports its work when it has some to do."""
 
-from ...components.core.data.buckets import SPLITS
-from ...components.core.data.dataset import Dataset
+from ...components.core.data.dataset import SPLITS, Dataset
 from ...components.core.data.reports import EvaluateReport, ExportReport, SplitReport, TransformReport
-from ..runs import analysis
+from ..runs import lineage
 from ..runs.run import Run
 
 
@@ -21,7 +20,7 @@ def check_shards(run: Run, output: str) -> None:
 def transform(run: Run, output: str) -> TransformReport:
     from ...components.transform import transform
 
-    return transform(run.dataset, output, *analysis.arguments(run))
+    return transform(run.dataset, output, *lineage.analysis(run))
 
 
 def evaluate(run: Run, output: str) -> EvaluateReport:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import date
 from functools import partial
 
-from ...components.core.data.buckets import Buckets
+from ...components.core.data.dataset import Buckets
 from ...components.core.data.photo_index import Photo, has_vanished_files, read_index
 from ...components.core.data.reports import ConvertReport
 from ...components.core.runtime.errors import DamagedFile, InputError
@@ -12,7 +12,7 @@ from ...components.core.runtime.progress import count
 from ...components.core.sources import Listing, list_source
 from ...components.core.sources.entry import Entry
 from ...components.core.store import formats
-from ...components.core.store.digests import digest, result_key
+from ...components.core.store.keys import digest, result_key
 from ..config import DEMO_SOURCE, Config
 from ..runs.facts import all_runs
 from ..runs.outputs import whole_manifest
@@ -72,10 +72,8 @@ def _listed_again(run: Run) -> list[Entry]:
         sources = {photo.source for photo in photos}
         entries = [entry for entry in entries if entry.source in sources]
     if digest(entries) != facts.listing:
-        raise InputError(
-            f"Run {facts.id} has lost converted photos, and {run.config.images} no longer holds what it listed. "
-            "Start a new run."
-        )
+        loss = f"Run {facts.id} has lost converted photos, and {run.config.images} no longer holds what it listed"
+        raise InputError(f"{loss}. Start a new run.")
     return entries
 
 

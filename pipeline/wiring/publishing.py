@@ -1,18 +1,25 @@
-"""Connects a run to the gate and the serving directory."""
+"""Connects a run to the serving directory: through the gate, or at a person's word."""
 
 from contextlib import suppress
 from functools import partial
 
 from ...components.core.data.reports import EvaluateReport, ExportReport, SplitReport, TrainReport, Verdict
 from ...components.core.runtime.days import now
-from ...components.core.runtime.errors import DamagedFile
+from ...components.core.runtime.errors import DamagedFile, InputError, PhotomillError
+from ...components.core.runtime.progress import log
 from ...components.core.serving.versions import Version
-from ...components.core.store import formats
-from ...components.core.store.digests import result_key
-from ...components.publish import Candidate, publish
+from ...components.core.store import formats, storage
+from ...components.core.store.keys import result_key
+from ...components.core.store.locks import lock
+from ...components.publish import Candidate, force, publish, roll_back
 from ...components.publish.gate import Comparison
+from ..config import Config
+from ..runs.facts import all_runs, load_facts
+from ..runs.outputs import MANIFEST, checked_manifest
+from ..runs.queries import check_workdir, recorded_run
 from ..runs.recorded_settings import config_of
-from ..runs.run import Run
+from ..runs.results import refresh_report
+from ..runs.run import Run, serving_of
 
 
 def candidate(run: Run) -> Candidate:
@@ -21,10 +28,8 @@ def candidate(run: Run) -> Candidate:
     training = {"key": key, "recipe": run.report(TrainReport).recipe or key}
     training["content"] = facts.steps["train"].get("content", "")
     files = {path.removeprefix("saved_model/"): item for path, item in run.manifest(ExportReport).files.items()}
-    version = Version(
-        run.key("export"), facts.id, facts.data_day, facts.listed_at, scores.accuracy, training, files=files
-    )
-    return Candidate(run.saved_model, version, scores, run.report(SplitReport).splits)
+    version = Version(run.key("export"), facts.id, facts.data_day, facts.listed_at, scores.accuracy, training)
+    return Candidate(run.saved_model, version._replace(files=files), scores, run.report(SplitReport).splits)
 
 
 def judge(run: Run, folder: str) -> Verdict:
@@ -56,3 +61,44 @@ def _comparison(run: Run, served: Version) -> Comparison:
     comparison = compare(predictor, run.output("train"), run.output("evaluate"), run.dataset, store)
     formats.write_document(location, comparison.model_dump(), sealed=True)
     return comparison
+
+
+def promote(config: Config, run_id: str, reason: str) -> Version:
+    check_workdir(config)
+    with lock(f"{config.workdir}/locks/workdir", shared=True):
+        facts = load_facts(config.workdir, run_id)
+        if facts is None or "export" not in facts.steps:
+            advice = "`photomill runs` lists them."
+            raise InputError(f"{config.workdir} has no run {run_id} with an exported model. {advice}")
+        run = recorded_run(facts, config)
+        try:
+            if not (manifest := checked_manifest(run.output("export"), ExportReport)):
+                raise DamagedFile(f"{run.output('export')}/{MANIFEST}", "it is missing")
+            run.manifests[run.output("export")] = manifest
+            version = force(candidate(run), run.serving, reason)
+        except (DamagedFile, FileNotFoundError) as error:
+            damage = DamagedFile.of(error)
+            if not storage.is_inside(damage.location, f"{config.workdir}/steps"):
+                raise
+            remedy = f"`photomill export --run-id {facts.id}` makes it again."
+            raise PhotomillError(f"{damage.location} is damaged ({damage.cause}). {remedy}") from None
+    _refresh_reports(run.config, version)
+    return version
+
+
+def rollback(config: Config, number: int | None, reason: str) -> Version:
+    version = roll_back(serving_of(config), number, reason)
+    _refresh_reports(config, version)
+    return version
+
+
+def _refresh_reports(config: Config, version: Version) -> None:
+    """Update the runs whose model `version` is or replaces. The version is served already, so a failure only warns."""
+    for facts in all_runs(config.workdir):
+        exported = facts.steps.get("export")
+        if exported and exported["key"] in (version.model, version.replaces) and facts.result:
+            try:
+                with lock(f"{config.workdir}/locks/workdir", shared=True):
+                    refresh_report(recorded_run(facts, config))
+            except (PhotomillError, OSError) as error:
+                log.warning(f"The report of run {facts.id} is out of date. {error}")

@@ -1,11 +1,36 @@
-"""Connects a run to its training."""
+"""Connects a run to its backbone: embedding photos with it, and training on it."""
 
-from ...components.core.data.reports import TrainReport, TransformReport
+from ...components.core.data.reports import ConvertReport, EmbedReport, SplitReport, TrainReport, TransformReport
+from ...components.core.models.encoder import FEATURE_CODE
+from ...components.core.models.method import EMBEDDED_SPLITS
+from ...components.core.models.weights import fetch_weights
 from ...components.core.runtime.progress import log
 from ...components.core.serving.saved_model import TRAINED_FOLDER
 from ...components.core.store import storage
+from ...components.core.store.keys import result_key
 from ..runs import lineage
+from ..runs.outputs import whole_manifest
 from ..runs.run import Run
+from . import converting
+
+
+def embed_key(run: Run) -> str:
+    splits, train = EMBEDDED_SPLITS[run.config.method.recipe], run.config.train
+    content = run.report(SplitReport).content
+    return result_key(FEATURE_CODE, lineage.encoder(run).key, content, splits, train.backend, train.device)
+
+
+def embed(run: Run, output: str) -> EmbedReport | None:
+    from ...components.embed import embed
+
+    return embed(run.dataset, run.embedder(), lineage.encoder(run), run.config.method, run.cluster)
+
+
+def fetch_weights_early(run: Run) -> None:
+    if run.facts.steps or run.config.train.mode == "scratch":
+        return
+    if not whole_manifest(run.output("convert", converting.key(run)), ConvertReport):
+        fetch_weights(run.config.model.backbone, run.config.model.weights)
 
 
 def note_start(run: Run, output: str) -> None:
@@ -15,7 +40,7 @@ def note_start(run: Run, output: str) -> None:
     run.save()
 
 
-def make(run: Run, output: str) -> TrainReport | None:
+def train(run: Run, output: str) -> TrainReport | None:
     from ...components.core.models.trained import TrainedModel
     from ...components.train import train
     from ...components.train.job import Start

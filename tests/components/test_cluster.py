@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from photomill.components.core.runtime.cluster import find_place
+from photomill.components.core.runtime.cluster import find_cluster
 from photomill.components.core.runtime.errors import InputError
 from photomill.components.core.settings import TrainSettings
 
@@ -30,14 +30,14 @@ CLUSTER = {"ps": ["c:1"], "worker": ["b:1", "b:2"], "chief": ["a:1"]}
 def test_a_process_finds_its_place(monkeypatch, environment, expected):
     for name, value in environment.items():
         monkeypatch.setenv(name, value)
-    place = find_place(TrainSettings())
+    place = find_cluster(TrainSettings())
     assert (place and (place.members[place.rank].role, place.rank, len(place.members))) == expected
 
 
 def test_a_bad_tf_config_is_named(monkeypatch):
     monkeypatch.setenv("TF_CONFIG", json.dumps({"cluster": CLUSTER, "task": {"type": "worker", "index": 2}}))
     with pytest.raises(InputError, match="TF_CONFIG"):
-        find_place(TrainSettings())
+        find_cluster(TrainSettings())
 
 
 MEMBER = """
@@ -46,7 +46,7 @@ from photomill.components.core import settings
 from photomill.components.core.runtime import cluster
 from photomill.pipeline.launchers import meeting
 meeting.SILENCE_SECONDS = 3
-with meeting.join(cluster.find_place(settings.TrainSettings()), sys.argv[1]) as group:
+with meeting.join(cluster.find_cluster(settings.TrainSettings()), sys.argv[1]) as group:
     time.sleep(2)
     print(*(member.address for member in group.members), flush=True)
     time.sleep(600)

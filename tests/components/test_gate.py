@@ -1,6 +1,6 @@
 import pytest
 
-from photomill.components.core.data.metrics import chance_of_losses
+from photomill.components.core.data.predictions import chance_of_losses
 from photomill.components.core.data.reports import ClassScores, EvaluateReport
 from photomill.components.core.settings import GateSettings
 from photomill.components.publish.gate import Comparison, judge

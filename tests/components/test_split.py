@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
-from photomill.components.core.data.buckets import SPLITS, Buckets
+from photomill.components.core.data.dataset import SPLITS, Buckets
 from photomill.components.core.runtime.errors import InputError
 from photomill.components.core.store import storage
 from photomill.components.split import near_duplicates
@@ -73,7 +73,7 @@ def test_splits_survive_changes_and_the_shards_follow(tmp_path):
     ):
         result = split(source, workdir, *settings)
         assert settings or all(before.get(data, name) == name for data, name in by_content(result).items())
-        for name, shards in storage.read_json(result["records"]).items():
+        for name, shards in chain.read_json(result["records"]).items():
             rows = [
                 (row["label"], Path(row["source"]).read_bytes()) for row in chain.index(result) if row["split"] == name
             ]

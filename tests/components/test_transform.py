@@ -5,8 +5,7 @@ import pytest
 from PIL import Image
 
 from photomill.components.core.photos.picture import Picture
-from photomill.components.core.photos.pixels import on_canvas
-from photomill.components.core.photos.standardize import standardize
+from photomill.components.core.photos.pixels import on_canvas, standardize
 from photomill.components.core.runtime import frameworks
 from tests import chain
 from tests.pictures import scene, write_classes

@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from photomill.components.core.data.ids import unpack_ids
-from photomill.components.core.store import formats, storage
+from photomill.components.core.store import formats
 from tests import chain
 from tests.engines.tools import jars_of, program, server
 
@@ -19,7 +18,7 @@ PRELOAD = """
 import os
 from photomill.components.core.runtime import beam_jobs
 def twice(element, function, *arguments, once=beam_jobs.reporting):
-    print("batch of", getattr(function, "__name__", "embeddings"), "in", os.getpid(), flush=True)
+    print("batch of", function.__name__, "in", os.getpid(), flush=True)
     once(element, function, *arguments)
     return once(element, function, *arguments)
 def dask_setup(worker):
@@ -42,12 +41,16 @@ def dask(tmp_path_factory):
 
 
 def records_by_split(result):
-    return {name: sorted(chain.records_in(files)) for name, files in storage.read_json(result["records"]).items()}
+    return {name: sorted(chain.records_in(files)) for name, files in chain.read_json(result["records"]).items()}
 
 
 def embeddings(workdir):
     segments = [formats.read_arrays(str(file)) for file in Path(workdir).glob("embeddings/*/*.npz")]
-    rows = {name: row for part in segments for name, row in zip(unpack_ids(part["ids"]), part["features"], strict=True)}
+    rows = {
+        name: row
+        for part in segments
+        for name, row in zip(formats.unpack_ids(part["ids"]), part["features"], strict=True)
+    }
     return np.stack([rows[name] for name in sorted(rows)])
 
 
@@ -64,7 +67,7 @@ def test_dask_gives_what_a_local_run_gives(dask, photos, tiny, finished, tmp_pat
     folder, settings = dask
     assert_same_as_local(photos, tiny, finished, tmp_path, settings)
     for name in ("one", "two"):
-        assert set(re.findall(r"batch of (\w+)", (folder / f"{name}.log").read_text())) >= {"_convert", "embeddings"}
+        assert set(re.findall(r"batch of (\w+)", (folder / f"{name}.log").read_text())) >= {"_convert", "embed"}
 
 
 def test_a_workers_error_comes_back_as_one_line(dask, photos, tmp_path):

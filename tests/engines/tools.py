@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from photomill.components.core.store.digests import digest
+from photomill.components.core.store.keys import digest
 from photomill.pipeline.launchers.processes import child
 
 BUILD = Path(__file__).parents[2] / "build"

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from photomill.pipeline.config import load_config
 from photomill.pipeline.runs.cleaning import clean
-from photomill.pipeline.runs.operations import promote
+from photomill.pipeline.wiring.publishing import promote
 from tests import chain
 from tests.pictures import write_classes
 

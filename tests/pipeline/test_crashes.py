@@ -12,7 +12,6 @@ import numpy as np
 import psutil
 import pytest
 
-from photomill.components.core.store import storage
 from tests import chain
 from tests.pictures import scene
 
@@ -69,7 +68,7 @@ def test_a_kill_in_every_step_changes_nothing(photos, tiny, finished, tmp_path):
         chain.serve(model, [scene(0)])["probabilities"] for model in (tmp_path / "serving/1", expected["saved_model"])
     ]
     assert answers[0] == pytest.approx(answers[1], abs=0.01)
-    shards = {shard for shards in storage.read_json(result["records"]).values() for shard in shards}
+    shards = {shard for shards in chain.read_json(result["records"]).values() for shard in shards}
     assert {str(path) for path in Path(tmp_path).glob("records/*/shards/*")} == shards
     assert len(chain.records_in(sorted(shards))) == len(np.unique(chain.embedded_ids(tmp_path))) == 180
 

@@ -14,10 +14,10 @@ from photomill.components.core.serving.versions import Serving
 from photomill.components.core.store import storage
 from photomill.components.publish import roll_back
 from photomill.pipeline.config import load_config
-from photomill.pipeline.runs.analysis import class_order
 from photomill.pipeline.runs.cleaning import clean
 from photomill.pipeline.runs.facts import all_runs
-from photomill.pipeline.runs.operations import promote
+from photomill.pipeline.runs.lineage import class_order
+from photomill.pipeline.wiring.publishing import promote
 from tests import chain
 from tests.pictures import scene, write_classes
 
@@ -119,7 +119,7 @@ def test_a_worse_model_is_held_back_until_it_is_forced(source, tiny, history):
     result = chain.run(source, history, *worse, "gate.min_accuracy=0", "gate.min_class_recall=0")
     assert (result["outcome"], result["published"], chain.versions(history)) == ("held_back", False, [1, 2, 3])
     assert result["reasons"][0].startswith("It is worse than the served model")
-    assert storage.read_json(f"{history}/runs/{result['run']}/verdict.json")["outcome"] == "held_back"
+    assert chain.read_json(f"{history}/runs/{result['run']}/verdict.json")["outcome"] == "held_back"
 
     assert result["run"] in chain.cli("runs", "--workdir", history).stdout
     chain.cli("promote", result["run"], "--workdir", history, "--reason", "a trial")

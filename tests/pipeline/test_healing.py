@@ -11,7 +11,7 @@ import pytest
 from photomill.components.core.runtime.errors import PhotomillError
 from photomill.components.core.store import formats, storage
 from photomill.pipeline.config import load_config
-from photomill.pipeline.runs.operations import promote
+from photomill.pipeline.wiring.publishing import promote
 from tests import chain
 from tests.pictures import scene, write_classes
 
@@ -43,9 +43,9 @@ def delete(file, chance):
 def outcome(result):
     """The splits, and the predictions for the test photos."""
     workdir = Path(result["report"]).parents[2]
-    key = storage.read_json(f"{workdir}/runs/{result['run']}/run.json")["steps"]["evaluate"]["key"]
+    key = chain.read_json(f"{workdir}/runs/{result['run']}/run.json")["steps"]["evaluate"]["key"]
     predictions = formats.read_arrays(f"{workdir}/steps/evaluate/{key}/predictions.npz")
-    shards = storage.read_json(result["records"])
+    shards = chain.read_json(result["records"])
     stored = {name: sorted(record[:2] for record in chain.records_in(files)) for name, files in shards.items()}
     return (chain.index(result), stored, predictions["ids"].tobytes()), np.exp(predictions["log_probabilities"])
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from photomill.components.core.runtime.errors import InputError
-from photomill.components.core.store import code_versions
+from photomill.components.core.store.keys import CODE_VERSIONS
 from photomill.components.predict import predict
 from photomill.pipeline.config import load_config, setting_fields
 from photomill.pipeline.runs.advancing import advance
@@ -156,7 +156,7 @@ def changed(before, after):
 
 
 def test_every_setting_and_kind_of_code_is_listed():
-    assert (set(RERUNS), set(CODE_RERUNS)) == (set(setting_fields()), set(code_versions.CODE_VERSIONS))
+    assert (set(RERUNS), set(CODE_RERUNS)) == (set(setting_fields()), set(CODE_VERSIONS))
 
 
 @pytest.mark.parametrize("setting", RERUNS)
@@ -167,7 +167,7 @@ def test_a_setting_reruns_these_steps(root, tiny, setting):
 
 
 def raise_version(monkeypatch, kind):
-    monkeypatch.setitem(code_versions.CODE_VERSIONS, kind, code_versions.CODE_VERSIONS[kind] + 1)
+    monkeypatch.setitem(CODE_VERSIONS, kind, CODE_VERSIONS[kind] + 1)
 
 
 @pytest.mark.parametrize("kind", CODE_RERUNS)

@@ -10,10 +10,10 @@ from photomill.components.predict import predict
 from photomill.pipeline.config import load_config
 from photomill.pipeline.runs.cleaning import clean
 from photomill.pipeline.runs.facts import all_runs
-from photomill.pipeline.runs.operations import promote
 from photomill.pipeline.runs.queries import list_runs, list_versions
 from photomill.pipeline.runs.run import Run
 from photomill.pipeline.steps import STEPS
+from photomill.pipeline.wiring.publishing import promote
 from tests import chain
 from tests.pictures import scene, write_classes
 from tests.released.make import ARCHIVE, DAYS, HERE, MISTYPED, SETTINGS

@@ -28,9 +28,8 @@ class CanvasReader:
     def __init__(self, store: RecordStore, geometry: Geometry, in_processes: bool) -> None:
         self.store, self.geometry, self.in_processes = store, geometry, in_processes
         self.shape = (geometry.canvas, geometry.canvas, 3)
-        self._threads = ThreadPoolExecutor(
-            cores() if in_processes or storage.is_local(store.location) else REQUESTS // 4
-        )
+        is_remote = not (in_processes or storage.is_local(store.location))
+        self._threads = ThreadPoolExecutor(REQUESTS // 4 if is_remote else cores())
         self._processes = ProcessPool(cores(), __name__) if in_processes else None
 
     def __call__(self, examples: Sequence[Example]) -> np.ndarray:

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 from ..runtime.errors import DamagedFile
 from ..runtime.parallel import map_ahead
 from ..store import formats, storage
-from ..store.digests import digest
+from ..store.keys import digest
 from ..store.locks import remove_all
 
 THUMBNAIL_SIDE = 16
@@ -63,7 +63,7 @@ class RecordStore(NamedTuple):
         return f"{self.location}/shards/{name}"
 
     def shard_names(self) -> set[str]:
-        """Of the shards that conversion wrote."""
+        """Conversion's own shards, without the split's subsets."""
         return set(storage.children(f"{self.location}/shards")) - {SUBSETS}
 
     def require(self, shards: set[str]) -> None:
@@ -87,7 +87,7 @@ class RecordStore(NamedTuple):
         return [row for row in rows if row.shard in shards]
 
     def records(self) -> dict[str, Record]:
-        # Of copies, the first shard by name wins everywhere.
+        # Where a photo is stored twice, the first shard by name wins everywhere.
         return {row.id: row for row in sorted(self.all_records(), key=lambda row: row.shard, reverse=True)}
 
     def ids(self) -> set[str]:
@@ -131,9 +131,8 @@ def tables_in(folder: str) -> list[str]:
 
 
 def read_tables(folder: str, kind: type[Row]) -> Iterable[Row]:
-    return (
-        row for rows in map_ahead(lambda table: formats.read_table(table, kind), tables_in(folder), 8) for row in rows
-    )
+    for rows in map_ahead(lambda table: formats.read_table(table, kind), tables_in(folder), 8):
+        yield from rows
 
 
 def stores_in(folder: str) -> list[RecordStore]:

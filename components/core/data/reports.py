@@ -195,7 +195,7 @@ class Verdict(Report):
     gate: dict[str, Any] | None = None
     at: str = ""
     earlier: list["Verdict"] = []
-    """Those that held the same model back under other gate settings."""
+    """Verdicts that held the same model back under other gate settings."""
 
     def summary(self) -> str:
         return self.outcome.replace("_", " ")

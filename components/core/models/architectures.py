@@ -8,21 +8,23 @@ from . import convnets
 from .dinov2 import dinov2_small
 from .layers import Layers, Tensor, WrongWeights
 
-CONVNETS: dict[str, Callable[[Layers, Tensor], Tensor]] = {
-    "mobilenet_v2": convnets.mobilenet_v2,
-    "efficientnet_b0": partial(convnets.efficientnet, width=1.0, depth=1.0),
-    "efficientnet_b1": partial(convnets.efficientnet, width=1.0, depth=1.1),
-    "efficientnet_b2": partial(convnets.efficientnet, width=1.1, depth=1.2),
-    "efficientnet_b3": partial(convnets.efficientnet, width=1.2, depth=1.4),
-    "efficientnet_b4": partial(convnets.efficientnet, width=1.4, depth=1.8),
+_efficientnet = partial(convnets.inverted_residual_net, is_efficientnet=True)
+ARCHITECTURES: dict[str, Callable[[Layers, Tensor], Tensor]] = {
+    "dinov2_small": dinov2_small,
+    "mobilenet_v2": partial(convnets.inverted_residual_net, is_efficientnet=False, width=1, depth=1),
+    "efficientnet_b0": partial(_efficientnet, width=1.0, depth=1.0),
+    "efficientnet_b1": partial(_efficientnet, width=1.0, depth=1.1),
+    "efficientnet_b2": partial(_efficientnet, width=1.1, depth=1.2),
+    "efficientnet_b3": partial(_efficientnet, width=1.2, depth=1.4),
+    "efficientnet_b4": partial(_efficientnet, width=1.4, depth=1.8),
     "resnet_18": partial(convnets.resnet, stages=(2, 2, 2, 2), bottleneck=False),
     "resnet_50": partial(convnets.resnet, stages=(3, 4, 6, 3), bottleneck=True),
     "small_cnn": convnets.small_cnn,
 }
 
 
-def apply_architecture(name: str, layers: Layers, images: Tensor, size: int) -> Tensor:
+def apply_architecture(name: str, layers: Layers, images: Tensor) -> Tensor:
     try:
-        return CONVNETS[name](layers, images) if name in CONVNETS else dinov2_small(layers, images, size)
+        return ARCHITECTURES[name](layers, images)
     except WrongWeights as error:
         raise InputError(f"model.weights does not fit {name}: {error}") from None

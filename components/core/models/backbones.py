@@ -21,7 +21,7 @@ def build_backbone(name: str, size: int, tensors: Mapping[str, np.ndarray] | Non
     images = keras.Input((size, size, 3))
     if name in BACKBONES:
         layers = KerasLayers(tensors)
-        features, current_tensors = apply_architecture(name, layers, images, size), layers.current_tensors
+        features, current_tensors = apply_architecture(name, layers, images), layers.current_tensors
     else:
         own = load_named(name)((size, size, 3))
         features = own(images)

@@ -1,16 +1,15 @@
 """A convolution with its BatchNorm. Nearly all of a convolutional network's time is spent here."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import keras
 from keras import ops
 
-from .layers import BATCH_NORM_EPSILON, Tensor
+from .layers import BATCH_NORM_EPSILON, NORM_PARTS, Tensor
 
 MOMENTUM = 0.9
-# Our names for BatchNorm's weights, and the publishers'.
-NORM_PARTS = {"gamma": "weight", "beta": "bias", "moving_mean": "running_mean", "moving_variance": "running_var"}
 
 
 class ConvNorm(keras.Layer):
@@ -27,17 +26,9 @@ class ConvNorm(keras.Layer):
         self.stride, self.depthwise, self.adapts = stride, depthwise, adapts
         self.filters = shape[2] if depthwise else shape[3]
         self.kernel = self.add_weight(shape, start["kernel"], name="kernel", autocast=False)
-        self.gamma, self.beta, self.moving_mean, self.moving_variance = (
-            self.add_weight(
-                (self.filters,),
-                start[name],
-                name=name,
-                trainable="moving" not in name,
-                autocast=False,
-                aggregation="mean",
-            )
-            for name in NORM_PARTS
-        )
+        add = partial(self.add_weight, (self.filters,), autocast=False, aggregation="mean")
+        weights = (add(start[name], name=name, trainable="moving" not in name) for name in NORM_PARTS)
+        self.gamma, self.beta, self.moving_mean, self.moving_variance = weights
 
     def compute_output_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         return (shape[0], *(-(-side // self.stride) for side in shape[1:3]), self.filters)
@@ -76,9 +67,8 @@ def _convolve_on_jax(x: Tensor, kernel: Tensor, stride: int, depthwise: bool) ->
         kernel = kernel.reshape(side, side, 1, -1)
     elif x.shape[-1] == 3 and stride == 2 and side % 4 == 3 and x.shape[1] % 2 == 0:
         # Tensor cores idle on three channels. Folding 2 x 2 pixels into channels gives the same sums from 16.
-        kernel = _folded(jax.numpy.pad(kernel, ((1, 0), (1, 0), (0, 0), (0, 0))).transpose(3, 0, 1, 2)).transpose(
-            1, 2, 3, 0
-        )
+        padded = jax.numpy.pad(kernel, ((1, 0), (1, 0), (0, 0), (0, 0)))
+        kernel = _folded(padded.transpose(3, 0, 1, 2)).transpose(1, 2, 3, 0)
         x, stride, padding = _folded(x), 1, (side // 4 + 1, side // 4)
     groups, layouts = x.shape[-1] if depthwise else 1, ("NHWC", "HWIO", "NHWC")
     return jax.lax.conv_general_dilated(x, kernel, (stride, stride), (padding, padding), None, None, layouts, groups)

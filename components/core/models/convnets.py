@@ -26,27 +26,12 @@ EFFICIENTNET = (
 )
 
 
-def mobilenet_v2(layers: Layers, x: Tensor) -> Tensor:
-    return _inverted_residual_net(layers, x, MOBILENET_V2, "relu6", width=1, depth=1, squeeze=False)
-
-
-def efficientnet(layers: Layers, x: Tensor, width: float, depth: float) -> Tensor:
-    return _inverted_residual_net(layers, x, EFFICIENTNET, "silu", width, depth, squeeze=True)
-
-
-def _inverted_residual_net(
-    layers: Layers,
-    x: Tensor,
-    stages: tuple[tuple[int, ...], ...],
-    activation: str,
-    width: float,
-    depth: float,
-    squeeze: bool,
-) -> Tensor:
-    """The publisher's pooled features, followed by those of the first block of each late stage.
+def inverted_residual_net(layers: Layers, x: Tensor, is_efficientnet: bool, width: float, depth: float) -> Tensor:
+    """MobileNetV2 or EfficientNet: the publisher's pooled features, then those of each late stage's first block.
 
     The last layer is specialised for ImageNet. The earlier ones cost nothing more, and suit other classes.
     """
+    stages, activation = (EFFICIENTNET, "silu") if is_efficientnet else (MOBILENET_V2, "relu6")
     activate, earlier = partial(layers.activate, function=activation), []
     x = activate(layers.conv_norm(x, "conv_stem", "bn1", _scaled(32, width), 3, 2))
     for stage, (expansion, channels, blocks, first_stride, kernel) in enumerate(stages):
@@ -58,7 +43,7 @@ def _inverted_residual_net(
             x = activate(layers.conv_norm(x, f"{name}.conv_dw", next(norms), None, kernel, stride))
             if stage >= 3 and not block:
                 earlier.append(layers.average(x))
-            if squeeze:
+            if is_efficientnet:
                 gate = layers.average(x, keepdims=True)
                 gate = activate(layers.conv(gate, f"{name}.se.conv_reduce", layers.channels(inputs) // 4))
                 x = x * layers.activate(layers.conv(gate, f"{name}.se.conv_expand", layers.channels(x)), "sigmoid")
@@ -90,10 +75,8 @@ def resnet(layers: Layers, x: Tensor, stages: tuple[int, ...], bottleneck: bool)
             for number, shape in enumerate(convolutions, 1):
                 x = layers.conv_norm(relu(x) if number > 1 else x, f"{name}.conv{number}", f"{name}.bn{number}", *shape)
             if layers.channels(shortcut) != layers.channels(x):
-                downsample = f"{name}.downsample"
-                shortcut = layers.conv_norm(
-                    shortcut, f"{downsample}.0", f"{downsample}.1", layers.channels(x), 1, stride
-                )
+                conv, norm = f"{name}.downsample.0", f"{name}.downsample.1"
+                shortcut = layers.conv_norm(shortcut, conv, norm, layers.channels(x), 1, stride)
             x = relu(x + shortcut)
     return layers.average(x)
 

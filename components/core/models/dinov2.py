@@ -10,10 +10,12 @@ WIDTH, HEADS, BLOCKS, PATCH = 384, 6, 12, 14
 POSITIONS = "embeddings.position_embeddings"
 
 
-def dinov2_small(layers: Layers, x: Tensor, size: int) -> Tensor:
+def dinov2_small(layers: Layers, x: Tensor) -> Tensor:
     """The class token after the last block."""
+    # Axis 2 is a side of the square image, whether its channels come first or last.
     if layers.tensors is not None:
-        layers.tensors = {**layers.tensors, POSITIONS: _resized_positions(layers.tensor(POSITIONS), size // PATCH)}
+        grid = x.shape[2] // PATCH
+        layers.tensors = {**layers.tensors, POSITIONS: _resized_positions(layers.tensor(POSITIONS), grid)}
     x = layers.conv(x, "embeddings.patch_embeddings.projection", WIDTH, PATCH)
     x = layers.tokens(x, "embeddings.cls_token", POSITIONS)
     for block in range(BLOCKS):

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ..runtime.parallel import chunks, map_ahead
 from ..runtime.progress import bar, polled_bar
 from ..settings import CLUSTER_BATCHES, BeamSettings
 from ..store import storage
-from ..store.digests import digest
+from ..store.keys import digest
 from ..store.locks import lock
 from .embedding_store import EmbeddingStore, ids_in
 from .encoder import Encoder
@@ -25,6 +26,29 @@ from .inference import Forward, forward_of
 # Segments are written as they are ready, so a killed run loses little.
 SEGMENT_PHOTOS = 1024
 _building = threading.Lock()
+
+
+class _Work(NamedTuple):
+    encoder: Encoder
+    exact: bool
+    records: RecordStore
+    store: EmbeddingStore
+
+    def embed(self, segment: Sequence[Example], show: Callable[[int], None] = lambda done: None) -> None:
+        # A Beam worker calls this from many threads, and the model is built only once.
+        with _building:
+            forward, read = _tools(self)
+        features = []
+        for photos in map_ahead(read, chunks(segment, forward.batch_size), 4):
+            features.append(forward.features(photos))
+            show(sum(map(len, features)))
+        self.store.add(self.encoder, [example.id for example in segment], np.concatenate(features), self.exact)
+
+
+@functools.lru_cache(1)
+def _tools(work: _Work) -> tuple[Forward, CanvasReader]:
+    forward = forward_of(work.encoder, work.exact)
+    return forward, CanvasReader(work.records, work.encoder.picture.geometry, in_processes=not forward.on_cpu)
 
 
 @dataclass
@@ -49,7 +73,7 @@ class Embedder:
         """Each of `ranks` workers starts on its own share and then goes through the others, waiting while one is
         being worked on. So all end with every row stored, and nobody waits for a worker that has died.
         """
-        read, stored = set(), set()
+        read, stored, embed = set(), set(), self._embed_here if self.beam.is_local else self._embed_on_cluster
 
         def missing_from(share: int) -> list[Example]:
             unread = sorted(set(self.store.segments(encoder, exact)) - read)
@@ -60,56 +84,26 @@ class Embedder:
         for share in filter(missing_from, [*range(rank, ranks), *range(rank)]):
             with lock(f"{self.store.folder(encoder)}/locks/{share}-of-{ranks}"):
                 if missing := sorted(missing_from(share), key=lambda example: (example.shard, example.offset)):
-                    work = partial(_embed, encoder=encoder, exact=exact, records=self.records, store=self.store)
-                    if self.beam.is_local:
-                        _embed_here(work, missing)
-                    else:
-                        self._embed_on_cluster(work, missing, encoder)
+                    embed(_Work(encoder, exact, self.records, self.store), missing)
                     self.new += len(missing)
 
-    def _embed_on_cluster(self, work: Callable[..., None], examples: list[Example], encoder: Encoder) -> None:
+    def _embed_here(self, work: _Work, examples: list[Example]) -> None:
+        with bar("Embedding photos", len(examples)) as show:
+            for number, segment in enumerate(chunks(examples, SEGMENT_PHOTOS)):
+                work.embed(segment, lambda done, before=number * SEGMENT_PHOTOS: show(before + done))
+
+    def _embed_on_cluster(self, work: _Work, examples: list[Example]) -> None:
         import apache_beam as beam
 
         from ..runtime.beam_jobs import beam_pipeline, reporting
         from ..store.batches import CreateBatches
 
-        size, before = min(SEGMENT_PHOTOS, max(64, len(examples) // CLUSTER_BATCHES)), len(self.store.segments(encoder))
+        size = min(SEGMENT_PHOTOS, max(64, len(examples) // CLUSTER_BATCHES))
         # Batches travel as JSON, which cannot hold the moments' bytes.
         batches = chunks([example._replace(moments="") for example in examples], size)
-        file = f"{self.store.folder(encoder)}/{digest(batches)}"
-        with (
-            polled_bar("Embedding photos", len(examples), lambda: (len(self.store.segments(encoder)) - before) * size),
-            beam_pipeline(self.beam) as pipeline,
-        ):
-            _ = pipeline | CreateBatches(batches, file) | "EmbedPhotos" >> beam.Map(reporting, work)
+        segments = partial(self.store.segments, work.encoder)
+        file, before = f"{self.store.folder(work.encoder)}/{digest(batches)}", len(segments())
+        progress = polled_bar("Embedding photos", len(examples), lambda: (len(segments()) - before) * size)
+        with progress, beam_pipeline(self.beam) as pipeline:
+            _ = pipeline | CreateBatches(batches, file) | "EmbedPhotos" >> beam.Map(reporting, work.embed)
         storage.remove(file)
-
-
-def _embed_here(work: Callable[..., None], examples: list[Example]) -> None:
-    with bar("Embedding photos", len(examples)) as show:
-        for number, segment in enumerate(chunks(examples, SEGMENT_PHOTOS)):
-            work(segment, show=lambda done, before=number * SEGMENT_PHOTOS: show(before + done))
-
-
-def _embed(
-    segment: Sequence[Example],
-    encoder: Encoder,
-    exact: bool,
-    records: RecordStore,
-    store: EmbeddingStore,
-    show: Callable[[int], None] = lambda done: None,
-) -> None:
-    # A Beam worker calls this from many threads, and the model is built only once.
-    with _building:
-        forward, read = _tools(encoder, exact, records)
-    features = []
-    for photos in map_ahead(read, chunks(segment, forward.batch_size), 4):
-        features.append(forward.features(photos))
-        show(sum(map(len, features)))
-    store.add(encoder, [example.id for example in segment], np.concatenate(features), exact)
-
-
-@functools.lru_cache(1)
-def _tools(encoder: Encoder, exact: bool, records: RecordStore) -> tuple[Forward, CanvasReader]:
-    forward = forward_of(encoder, exact)
-    return forward, CanvasReader(records, encoder.picture.geometry, in_processes=not forward.on_cpu)

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.dataset import Example
-from ..data.ids import pack_ids, unpack_ids
 from ..store import formats, storage
-from ..store.digests import digest, digests_in
+from ..store.keys import digest, digests_in
 from .encoder import Encoder
 
 EXACT, ROUGH = ".npz", ".rough.npz"
@@ -32,7 +31,7 @@ class EmbeddingStore(NamedTuple):
         missing = {example.id: row for row, example in enumerate(examples)}
         features = None
         for segment in formats.read_all_arrays(self.segments(encoder, exact)):
-            rows = np.array([missing.pop(identity, -1) for identity in unpack_ids(segment["ids"])])
+            rows = np.array([missing.pop(identity, -1) for identity in formats.unpack_ids(segment["ids"])])
             if features is None:
                 features = np.empty((len(examples), segment["features"].shape[1]), np.float32)
             features[rows[rows >= 0]] = segment["features"][rows >= 0]
@@ -40,7 +39,7 @@ class EmbeddingStore(NamedTuple):
 
     def add(self, encoder: Encoder, ids: list[str], features: np.ndarray, exact: bool) -> None:
         location = f"{self.folder(encoder)}/{digest(ids)}{EXACT if exact else ROUGH}"
-        formats.write_arrays(location, {"ids": pack_ids(ids), "features": features})
+        formats.write_arrays(location, {"ids": formats.pack_ids(ids), "features": features})
 
     def unused(self, ids: set[str], encoders: set[str] | None) -> Iterator[str]:
         """What holds none of these photos, and what any other encoder made. None spares every encoder."""
@@ -53,7 +52,8 @@ class EmbeddingStore(NamedTuple):
 
 
 def ids_in(segments: Sequence[str]) -> set[str]:
-    return {identity for arrays in formats.read_all_arrays(segments, ["ids"]) for identity in unpack_ids(arrays["ids"])}
+    packed = (arrays["ids"] for arrays in formats.read_all_arrays(segments, only=["ids"]))
+    return {identity for ids in packed for identity in formats.unpack_ids(ids)}
 
 
 def _segments_in(folder: str) -> list[str]:

@@ -6,8 +6,7 @@ from ..photos.picture import Picture
 from ..runtime import frameworks
 from ..settings import Settings
 from ..store import formats, storage
-from ..store.code_versions import code_tag
-from ..store.digests import digest
+from ..store.keys import code_tag, digest
 from .weights import load_tensors
 
 FEATURE_CODE = ("decode", "embed")

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..photos.pixels import centre
-from ..photos.standardize import standardize
+from ..photos.pixels import centre, standardize
 from ..runtime import frameworks
-from ..runtime.devices import computes_on_cpu, current_device, may_have_accelerator
+from ..runtime.devices import current_device, may_have_accelerator
 from ..runtime.parallel import cores
 from .catalog import BACKBONES
 from .encoder import Encoder
@@ -21,13 +20,13 @@ CPU_BATCH, ACCELERATOR_BATCH = 8, 128
 
 class Forward(NamedTuple):
     features: Callable[[np.ndarray], np.ndarray]
-    """Of up to `batch_size` photos on their canvas."""
+    """Takes up to `batch_size` photos on their canvas."""
     batch_size: int
     on_cpu: bool
 
 
 def runs_on_openvino(encoder: Encoder) -> bool:
-    return encoder.backbone in BACKBONES and computes_on_cpu()
+    return encoder.backbone in BACKBONES and (not may_have_accelerator() or current_device().kind == "cpu")
 
 
 def needs_no_keras(backbone: str, device: str) -> bool:
@@ -48,9 +47,8 @@ def forward_of(encoder: Encoder, exact: bool) -> Forward:
 def _on_keras(encoder: Encoder) -> Forward:
     keras, device, picture = frameworks.keras(), current_device(), encoder.picture
     pixels = keras.Input((picture.geometry.canvas, picture.geometry.canvas, 3), dtype="uint8")
-    images = standardize(
-        keras.ops.cast(centre(pixels, picture.geometry.size), "float32"), picture.mean, picture.std, keras.ops
-    )
+    middle = keras.ops.cast(centre(pixels, picture.geometry.size), "float32")
+    images = standardize(middle, picture.mean, picture.std, keras.ops)
     model = keras.Model(pixels, encoder.build()(images))
     # On a CPU, XLA runs convolutions 15 times slower than TensorFlow's own kernels.
     model.jit_compile = device.backend == "JAX" or device.kind != "cpu"

@@ -13,9 +13,12 @@ import numpy as np
 from ..runtime.errors import InputError
 
 Tensor = Any
+Array = np.ndarray
 BATCH_NORM_EPSILON, LAYER_NORM_EPSILON = 1e-5, 1e-6
 # Publishers store PyTorch's layouts; these axis orders give those of Keras and TensorFlow.
 CONV, DEPTHWISE, DENSE = (2, 3, 1, 0), (2, 3, 0, 1), (1, 0)
+# Our names for BatchNorm's weights, and the publishers'.
+NORM_PARTS = {"gamma": "weight", "beta": "bias", "moving_mean": "running_mean", "moving_variance": "running_var"}
 
 
 class WrongWeights(InputError):
@@ -37,9 +40,7 @@ class Layers(ABC):
         return x.shape[-1]
 
     @abstractmethod
-    def conv_norm(
-        self, x: Tensor, conv: str, norm: str, filters: int | None, kernel: int = 1, stride: int = 1
-    ) -> Tensor:
+    def conv_norm(self, x: Tensor, conv: str, norm: str, filters: int | None, side: int = 1, stride: int = 1) -> Tensor:
         """A convolution (depthwise if `filters` is None), padded on both sides, and then BatchNorm."""
 
     @abstractmethod
@@ -85,20 +86,15 @@ class Layers(ABC):
 
 
 class FoldedLayers(Layers):
-    """For inference. BatchNorm and scales are multiplied into the weights before them, once."""
+    """Layers for inference. BatchNorm and scales are multiplied into the weights before them, once."""
 
-    def conv_norm(
-        self, x: Tensor, conv: str, norm: str, filters: int | None, kernel: int = 1, stride: int = 1
-    ) -> Tensor:
+    def conv_norm(self, x: Tensor, conv: str, norm: str, filters: int | None, side: int = 1, stride: int = 1) -> Tensor:
         outputs = filters or self.channels(x)
-        weight = self.tensor(f"{conv}.weight", (outputs, self.channels(x) if filters else 1, kernel, kernel))
-        gamma, beta, mean, variance = (
-            self.tensor(f"{norm}.{part}", (outputs,)) for part in ("weight", "bias", "running_mean", "running_var")
-        )
+        weight = self.tensor(f"{conv}.weight", (outputs, self.channels(x) if filters else 1, side, side))
+        gamma, beta, mean, variance = (self.tensor(f"{norm}.{part}", (outputs,)) for part in NORM_PARTS.values())
         scale = gamma / np.sqrt(variance + np.float32(BATCH_NORM_EPSILON))
-        return self.convolve(
-            x, weight * scale[:, None, None, None], beta - mean * scale, stride, kernel // 2, not filters
-        )
+        weight, bias = weight * scale[:, None, None, None], beta - mean * scale
+        return self.convolve(x, weight, bias, stride, side // 2, depthwise=not filters)
 
     def conv(self, x: Tensor, name: str, filters: int, kernel: int = 1) -> Tensor:
         weight = self.tensor(f"{name}.weight", (filters, self.channels(x), kernel, kernel))
@@ -116,12 +112,10 @@ class FoldedLayers(Layers):
         return self.normalize(x) * gamma + beta
 
     @abstractmethod
-    def convolve(
-        self, x: Tensor, weight: np.ndarray, bias: np.ndarray, stride: int, margin: int, depthwise: bool
-    ) -> Tensor: ...
+    def convolve(self, x: Tensor, weight: Array, bias: Array, stride: int, margin: int, depthwise: bool) -> Tensor: ...
 
     @abstractmethod
-    def project(self, x: Tensor, weight: np.ndarray, bias: np.ndarray) -> Tensor: ...
+    def project(self, x: Tensor, weight: Array, bias: Array) -> Tensor: ...
 
     @abstractmethod
     def normalize(self, x: Tensor) -> Tensor:

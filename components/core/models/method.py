@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from ..runtime.cluster import Cluster, find_place
+from ..runtime.cluster import find_cluster
 from ..settings import AugmentSettings, TrainSettings
 from .catalog import ModelSettings
 
@@ -34,11 +34,11 @@ class Method(NamedTuple):
 
     @property
     def recipe(self) -> Recipe:
-        train, place = self.train, find_place(self.train)
+        train, place = self.train, find_cluster(self.train)
         if train.mode != "frozen":
             return train.mode
         if self.augmentation != AugmentSettings():
             return "augmented"
-        has_servers = train.parameter_servers or (place and Cluster(place.members).has_servers)
+        has_servers = train.parameter_servers or (place and place.has_servers)
         takes_steps = train.optimizer != "auto" or train.learning_rate or train.max_steps or train.callbacks
         return "probe" if self.has_plain_head and not (takes_steps or has_servers) else "head"

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 from keras import ops
 
-from .conv_norm import NORM_PARTS, ConvNorm
-from .layers import CONV, DENSE, DEPTHWISE, LAYER_NORM_EPSILON, Layers, Tensor, WrongWeights
+from .conv_norm import ConvNorm
+from .layers import CONV, DENSE, DEPTHWISE, LAYER_NORM_EPSILON, NORM_PARTS, Layers, Tensor, WrongWeights
 
 
 class KerasLayers(Layers):
@@ -25,13 +25,12 @@ class KerasLayers(Layers):
             for name, (variable, axes) in self._variables.items()
         }
 
-    def conv_norm(
-        self, x: Tensor, conv: str, norm: str, filters: int | None, kernel: int = 1, stride: int = 1
-    ) -> Tensor:
-        shape = (kernel, kernel, x.shape[-1], filters or 1)
+    def conv_norm(self, x: Tensor, conv: str, norm: str, filters: int | None, side: int = 1, stride: int = 1) -> Tensor:
+        shape = (side, side, x.shape[-1], filters or 1)
         parts = {"kernel": (f"{conv}.weight", CONV if filters else DEPTHWISE)}
         parts |= {attribute: (f"{norm}.{part}", None) for attribute, part in NORM_PARTS.items()}
-        fresh = {"kernel": _he_normal, "gamma": _ones, "beta": _zeros, "moving_mean": _zeros, "moving_variance": _ones}
+        fresh = {"kernel": _he_normal, "gamma": np.ones, "beta": np.zeros}
+        fresh |= {"moving_mean": np.zeros, "moving_variance": np.ones}
         start = {attribute: self._initial(*parts[attribute], fresh[attribute]) for attribute in parts}
         # Pretrained statistics stay as they are: small batches of a new data set would only add noise to them.
         return self._apply(ConvNorm(shape, stride, not filters, start, adapts=self.tensors is None), x, parts)
@@ -147,11 +146,3 @@ def constant(name: str, value: np.ndarray) -> Callable[..., Tensor]:
 def _he_normal(shape: tuple[int, ...], dtype: str | None = None) -> np.ndarray:
     inputs = shape[0] * shape[1] * (shape[2] if shape[3] > 1 else 1)
     return np.random.normal(0, np.sqrt(2 / inputs), shape).astype(dtype)
-
-
-def _ones(shape: tuple[int, ...], dtype: str | None = None) -> np.ndarray:
-    return np.ones(shape, dtype)
-
-
-def _zeros(shape: tuple[int, ...], dtype: str | None = None) -> np.ndarray:
-    return np.zeros(shape, dtype)

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import numpy as np
 
 from ..photos.picture import Picture
-from ..photos.standardize import standardize
+from ..photos.pixels import standardize
 from ..runtime import frameworks
 from ..runtime.parallel import cores
 from .architectures import apply_architecture
-from .layers import LAYER_NORM_EPSILON, FoldedLayers, Tensor
+from .layers import LAYER_NORM_EPSILON, Array, FoldedLayers, Tensor
 
 openvino = frameworks.openvino()
 op = openvino.opset13
@@ -29,7 +29,7 @@ class Network:
             mean=lambda x, axis, keepdims: op.reduce_mean(x, np.array(axis), keepdims), sqrt=op.sqrt
         )
         images = standardize(op.convert(pixels, np.float32), picture.mean, picture.std, like_numpy)
-        features = apply_architecture(backbone, OpenVinoLayers(tensors), _transpose(images, 0, 3, 1, 2), size)
+        features = apply_architecture(backbone, OpenVinoLayers(tensors), _transpose(images, 0, 3, 1, 2))
         has_bfloat16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         options = {
             "INFERENCE_PRECISION_HINT": "bf16" if has_bfloat16 and not exact else "f32",
@@ -60,13 +60,11 @@ class OpenVinoLayers(FoldedLayers):
     def channels(self, x: Tensor) -> int:
         return x.shape[1 if len(x.shape) == 4 else -1]
 
-    def convolve(
-        self, x: Tensor, weight: np.ndarray, bias: np.ndarray, stride: int, margin: int, depthwise: bool
-    ) -> Tensor:
+    def convolve(self, x: Tensor, weight: Array, bias: Array, stride: int, margin: int, depthwise: bool) -> Tensor:
         operation, weight = (op.group_convolution, weight[:, None]) if depthwise else (op.convolution, weight)
         return operation(x, weight, [stride] * 2, [margin] * 2, [margin] * 2, [1, 1]) + bias[None, :, None, None]
 
-    def project(self, x: Tensor, weight: np.ndarray, bias: np.ndarray) -> Tensor:
+    def project(self, x: Tensor, weight: Array, bias: Array) -> Tensor:
         # Shared, because a copy would cost more than building all the rest.
         return op.matmul(x, op.constant(weight, shared_memory=True), False, True) + bias
 

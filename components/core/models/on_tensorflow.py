@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime import frameworks
-from .layers import CONV, DEPTHWISE, LAYER_NORM_EPSILON, FoldedLayers, Tensor
+from .layers import CONV, DEPTHWISE, LAYER_NORM_EPSILON, Array, FoldedLayers, Tensor
 
 tf = frameworks.tensorflow()
 
@@ -19,9 +19,7 @@ class TensorFlowLayers(FoldedLayers):
         self.variables: list[Any] = []
         self.length = 0
 
-    def convolve(
-        self, x: Tensor, weight: np.ndarray, bias: np.ndarray, stride: int, margin: int, depthwise: bool
-    ) -> Tensor:
+    def convolve(self, x: Tensor, weight: Array, bias: Array, stride: int, margin: int, depthwise: bool) -> Tensor:
         padding = "SAME" if stride == 1 else "VALID"
         if stride > 1 and margin:
             x = tf.pad(x, [[0, 0], [margin, margin], [margin, margin], [0, 0]])
@@ -29,7 +27,7 @@ class TensorFlowLayers(FoldedLayers):
         operation, axes = (tf.nn.depthwise_conv2d, DEPTHWISE) if depthwise else (tf.nn.conv2d, CONV)
         return tf.nn.bias_add(operation(x, weight.transpose(axes), [1, stride, stride, 1], padding), bias)
 
-    def project(self, x: Tensor, weight: np.ndarray, bias: np.ndarray) -> Tensor:
+    def project(self, x: Tensor, weight: Array, bias: Array) -> Tensor:
         # As a variable: a transformer's weights as constants take seconds to save and to load.
         with tf.init_scope():
             self.variables.append(tf.Variable(weight.T, trainable=False, name=f"kernel{len(self.variables)}"))

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.ids import pack_ids, unpack_ids
 from ..store import formats
 from .encoder import TUNED_BACKBONE, Description, Encoder
 
@@ -47,7 +46,7 @@ class TrainedModel(NamedTuple):
         for number, (kernel, bias) in enumerate(self.head):
             layers |= {f"kernel{number}": kernel, f"bias{number}": bias}
         formats.write_arrays(f"{folder}/head.npz", layers)
-        formats.write_arrays(f"{folder}/seen.npz", {"ids": pack_ids(sorted(self.seen))})
+        formats.write_arrays(f"{folder}/seen.npz", {"ids": formats.pack_ids(sorted(self.seen))})
         formats.write_document(f"{folder}/model.json", {"classes": self.classes, "encoder": encoder})
 
     @classmethod
@@ -55,5 +54,5 @@ class TrainedModel(NamedTuple):
         stored = Description.load(folder)
         layers = formats.read_arrays(f"{folder}/head.npz")
         head = [(layers[f"kernel{number}"], layers[f"bias{number}"]) for number in range(len(layers) // 2)]
-        seen = set(unpack_ids(formats.read_arrays(f"{folder}/seen.npz")["ids"]))
+        seen = set(formats.unpack_ids(formats.read_arrays(f"{folder}/seen.npz")["ids"]))
         return cls(stored.encoder, stored.classes, head, seen)

@@ -4,6 +4,7 @@ This is apart from `graph.py` because an assertion there would make tf.Transform
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -25,12 +26,9 @@ LIMITS = (
 def within_limits(files: Tensor, geometry: Geometry, to_images: Callable[[Tensor], Tensor]) -> Tensor:
     """`to_images(files)`, unless one of them is refused."""
     total = tf.size(files)
-    shares, first_frames = tf.map_fn(
-        lambda number: _admit(files[number], number, geometry),
-        tf.range(total),
-        fn_output_signature=(tf.TensorSpec((), tf.float64), tf.TensorSpec((), tf.string)),
-        parallel_iterations=1,
-    )
+    kinds = (tf.TensorSpec((), tf.float64), tf.TensorSpec((), tf.string))
+    admit = partial(_admit, files, geometry)
+    shares, first_frames = tf.map_fn(admit, tf.range(total), fn_output_signature=kinds, parallel_iterations=1)
     together = tf.cast(tf.math.floor(1 / tf.reduce_max(tf.concat([shares, [2**-10]], 0))), tf.int32)
     shape = (None, geometry.size, geometry.size, 3)
 
@@ -44,14 +42,14 @@ def within_limits(files: Tensor, geometry: Geometry, to_images: Callable[[Tensor
     return tf.ensure_shape(groups.concat(), shape)
 
 
-def _admit(data: Tensor, number: Tensor, geometry: Geometry) -> tuple[Tensor, Tensor]:
+def _admit(files: Tensor, geometry: Geometry, number: Tensor) -> tuple[Tensor, Tensor]:
     """The share of the memory that the file needs, and its first frame if it is an animation."""
+    data = files[number]
     header, size = header_of(data), tf.strings.length(data)
     sides = tf.cast(header.sides, tf.float64)
     # Resizing holds the reduced photo in float64, and then a copy that is as high or as wide as the canvas.
-    resized = tf.maximum(
-        sides / tf.cast(reduction_of(header.sides, geometry.decoded_side), tf.float64), geometry.canvas
-    )
+    reduced = sides / tf.cast(reduction_of(header.sides, geometry.decoded_side), tf.float64)
+    resized = tf.maximum(reduced, geometry.canvas)
     # A very large canvas must still take photos that are twice as wide as high.
     most_resized = max(picture.SERVED_RESIZED_PIXELS, 8 * geometry.decoded_side**2)
     shares = [
@@ -61,11 +59,8 @@ def _admit(data: Tensor, number: Tensor, geometry: Geometry) -> tuple[Tensor, Te
     ]
     share = tf.reduce_max(shares)
     is_photo, fits = tf.reduce_min(sides) > 0, (share <= 1) & (tf.reduce_max(sides) <= picture.MAX_SIDE)
-    cause = tf.where(
-        is_photo,
-        tf.strings.format(f"has {{}} x {{}} pixels in {{}} bytes. {LIMITS}", (header.sides[1], header.sides[0], size)),
-        f"is not a sound {FORMATS} file.",
-    )
+    too_large = tf.strings.format("has {} x {} pixels in {} bytes. " + LIMITS, (header.sides[1], header.sides[0], size))
+    cause = tf.where(is_photo, too_large, f"is not a sound {FORMATS} file.")
     refusal = tf.strings.join(["Photo", tf.as_string(number), "of this request", cause], " ")
     with tf.control_dependencies([tf.raw_ops.Assert(condition=is_photo & fits, data=[refusal])]):
         return tf.identity(share), header.first_frame

@@ -38,7 +38,7 @@ _HUGE_PIXELS = 50_000_000
 
 
 class BadPhoto(Exception):
-    """Its message is the reason that the user reads."""
+    """The message is the reason that the user reads."""
 
 
 class NotAPhoto(BadPhoto):
@@ -104,12 +104,8 @@ def _decode_jpeg(data: bytes, least_side: int) -> Decoded | None:
         height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
         factor = picture.reduction(height, width, least_side)
         with _room_for(height, width):
-            pixels = simplejpeg.decode_jpeg(
-                data,
-                "CMYK" if colours in ("CMYK", "YCCK") else "RGB",
-                min_height=-(-height // factor),
-                min_width=-(-width // factor),
-            )
+            space = "CMYK" if colours in ("CMYK", "YCCK") else "RGB"
+            pixels = simplejpeg.decode_jpeg(data, space, min_height=-(-height // factor), min_width=-(-width // factor))
     except (ValueError, KeyError) as error:
         if "end of jpeg file" in str(error).lower():
             raise BadPhoto("the JPEG is truncated") from None

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from . import picture
-from .headers import WEBP_ANIMATION
+from .headers import WEBP_ANIMATION, format_of
 from .picture import Geometry
 
 Tensor = Any
@@ -19,34 +19,25 @@ BAND_PIXELS = 2**20
 def to_pixels(files: Tensor, geometry: Geometry) -> Tensor:
     """A batch of files as float pixels from 0 to 255, `geometry.size` on each side."""
     signature = tf.TensorSpec((geometry.size, geometry.size, 3), tf.float32)
-    return tf.map_fn(
-        lambda data: _fit(_decode(data, geometry.decoded_side), geometry),
-        files,
-        fn_output_signature=signature,
-        parallel_iterations=16,
-    )
+    pixels_of = partial(_fitted, geometry=geometry)
+    return tf.map_fn(pixels_of, files, fn_output_signature=signature, parallel_iterations=16)
 
 
 def _decode(data: Tensor, least_side: int) -> Tensor:
-    def starts_with(magic: bytes) -> Tensor:
-        return tf.equal(tf.strings.substr(data, 0, len(magic)), magic)
-
-    def gif_or_error() -> Tensor:
-        # No `tf.Assert` for an unknown format: a stateful op would make tf.Transform's analysis decode too.
-        return tf.io.decode_image(data, 3, expand_animations=False), tf.constant(1, tf.int64)
-
-    decoders = {
-        b"\xff\xd8": lambda: (_jpeg(data, least_side), _orientation(data, *picture.EXIF_IN_JPEG)),
-        b"\x89PNG": lambda: (_png(data), _orientation(data, *picture.EXIF_IN_PNG)),
-        b"RIFF": lambda: (_webp(data), _orientation(data, *picture.EXIF_IN_WEBP)),
-        b"BM": lambda: (_bmp(data), tf.constant(1, tf.int64)),
-    }
-    matches = tf.stack([*(starts_with(magic) for magic in decoders), True])
-    image, turn = tf.switch_case(tf.argmax(matches, output_type=tf.int32), [*decoders.values(), gif_or_error])
+    kind, upright = format_of(data), partial(tf.constant, 1, tf.int64)
+    decoders = [
+        lambda: (_jpeg(data, least_side), _orientation(data, *picture.EXIF_IN_JPEG)),
+        lambda: (_png(data), _orientation(data, *picture.EXIF_IN_PNG)),
+        lambda: (_webp(data), _orientation(data, *picture.EXIF_IN_WEBP)),
+        lambda: (_bmp(data), upright()),
+        # A GIF, or an error. A `tf.Assert` is stateful, and would make tf.Transform's analysis decode too.
+        lambda: (tf.io.decode_image(data, 3, expand_animations=False), upright()),
+    ]
+    image, turn = tf.switch_case(kind, decoders)
     image = tf.ensure_shape(image, (None, None, None))
     sides = tf.shape(image)[:2]
     # A JPEG has been reduced while it was decoded.
-    is_oversized = (tf.reduce_prod(sides) > picture.OVERSIZED_PIXELS) & ~matches[0]
+    is_oversized = (tf.reduce_prod(sides) > picture.OVERSIZED_PIXELS) & (kind > 0)
     image = tf.cond(is_oversized, lambda: _reduced(image, reduction_of(sides, least_side)), lambda: _on_white(image))
     return _upright(tf.ensure_shape(image, (None, None, 3)), turn)
 
@@ -174,7 +165,8 @@ def _upright(image: Tensor, turn: Tensor) -> Tensor:
     return tf.cond((turn >= 2) & (turn <= 8), turned, lambda: image)
 
 
-def _fit(image: Tensor, geometry: Geometry) -> Tensor:
+def _fitted(data: Tensor, geometry: Geometry) -> Tensor:
+    image = _decode(data, geometry.decoded_side)
     shape, side = tf.shape(image)[:2], geometry.canvas
     if geometry.resize == "crop":
         image = _centre(image, tf.reduce_min(shape))
@@ -220,10 +212,8 @@ def _resize_rows(matrix: Tensor, length: Tensor) -> Tensor:
     weights = tf.floor(weights / tf.reduce_sum(weights, 1, keepdims=True) * 2**FRACTION_BITS + 0.5) / 2**FRACTION_BITS
 
     used = tf.where(weights > 0)
-    sparse = tf.raw_ops.SparseTensorToCSRSparseMatrix(
-        indices=tf.stack([used[:, 0], tf.gather_nd(taps, used)], 1),
-        values=tf.gather_nd(weights, used),
-        dense_shape=tf.stack([length, rows]),
-    )
+    indices, values = tf.stack([used[:, 0], tf.gather_nd(taps, used)], 1), tf.gather_nd(weights, used)
+    shape = tf.stack([length, rows])
+    sparse = tf.raw_ops.SparseTensorToCSRSparseMatrix(indices=indices, values=values, dense_shape=shape)
     # float64 holds these sums exactly, and its product is twice as fast as any on integers.
     return tf.cast(tf.raw_ops.SparseMatrixMatMul(a=sparse, b=tf.cast(matrix, tf.float64)) + 0.5, tf.uint8)

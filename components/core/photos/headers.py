@@ -18,6 +18,8 @@ PLAIN_MARKERS = (*SEQUENTIAL_FRAMES, 0xFFC4, 0xFFDB, 0xFFDD, 0xFFFE, *range(0xFF
 MOST_PNG_TEXTS = 16
 GIF_EXTENSION, GIF_IMAGE = 0x21, 0x2C
 WEBP_ANIMATION = 0x02
+# JPEG, PNG, WebP, BMP, GIF, and anything else.
+SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"RIFF", b"BM", b"GIF8", b"")
 
 
 class Header(NamedTuple):
@@ -28,20 +30,20 @@ class Header(NamedTuple):
     """An animation as a file of one frame, since the decoders would unpack them all. Empty for other files."""
 
 
+def format_of(data: Tensor) -> Tensor:
+    """The position in `SIGNATURES`."""
+    starts = tf.strings.substr(data, [0] * len(SIGNATURES), list(map(len, SIGNATURES)))
+    return tf.argmax(starts == list(SIGNATURES), output_type=tf.int32)
+
+
 def header_of(data: Tensor) -> Header:
-    readers = {b"\xff\xd8": _jpeg, b"\x89PNG": _png, b"RIFF": _webp, b"BM": _bmp, b"GIF8": _gif, b"": _unknown}
-    starts = tf.strings.substr(data, [0] * len(readers), list(map(len, readers)))
-    kind = tf.argmax(starts == list(readers), output_type=tf.int32)
-    return tf.switch_case(kind, [partial(read, data) for read in readers.values()])
+    readers = [partial(read, data) for read in (_jpeg, _png, _webp, _bmp, _gif)]
+    return tf.switch_case(format_of(data), [*readers, lambda: _header([0, 0])])
 
 
 def _header(sides: Tensor, most_pixels: Tensor = picture.SERVED_PIXELS, first_frame: Tensor = b"") -> Header:
     sides, most_pixels = (tf.convert_to_tensor(part, tf.int64) for part in (sides, most_pixels))
     return Header(sides, most_pixels, tf.convert_to_tensor(first_frame))
-
-
-def _unknown(data: Tensor) -> Header:
-    return _header([0, 0])
 
 
 def _jpeg(data: Tensor) -> Header:
@@ -101,7 +103,7 @@ def _webp(data: Tensor) -> Header:
     length = tf.strings.reduce_join(tf.gather([bytes([value]) for value in range(256)], digits))
     frame = tf.strings.join([b"RIFF", length, tf.strings.substr(data, np.int64(8), end - 8)])
     sides = tf.reduce_sum(tf.stack(list(by_kind.values())) * tf.cast(is_kind & ~is_lost, tf.int64)[:, None], 0)
-    # Its decoder keeps two more copies of the photo.
+    # The WebP decoder keeps two more copies of the photo.
     return _header(sides, picture.SERVED_PIXELS // 2, tf.where(is_animated, frame, b""))
 
 

@@ -27,9 +27,9 @@ def fitted(pixels: np.ndarray, geometry: Geometry) -> np.ndarray:
     return canvas
 
 
-def as_bmp(pixels: np.ndarray) -> bytes:
+def encoded(image: np.ndarray | Image.Image, kind: str, **options: Any) -> bytes:
     buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "BMP")
+    (image if isinstance(image, Image.Image) else Image.fromarray(image)).save(buffer, kind, **options)
     return buffer.getvalue()
 
 
@@ -43,3 +43,16 @@ def _resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
     # One axis at a time, because Pillow rounds in between and would choose the order by itself.
     image = Image.fromarray(pixels).resize((pixels.shape[1], height), Image.Resampling.BILINEAR)
     return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
+
+
+def standardize(pixels: Any, mean: Any, std: Any, ops: Any) -> Any:
+    """Float `pixels` run from 0 to 255, `mean` and `std` from 0 to 1. Without those, each photo gives its own.
+
+    `ops` is any NumPy-like namespace, so that training and the served graph share this code.
+    """
+    if mean is None:
+        centred = pixels - ops.mean(pixels, axis=(1, 2, 3), keepdims=True)
+        return centred / ops.sqrt(ops.mean(centred * centred, axis=(1, 2, 3), keepdims=True) + np.ones(1, np.float32))
+    if isinstance(mean, tuple):
+        mean, std = np.array(mean, np.float32), np.array(std, np.float32)
+    return (pixels - mean * 255) * (1 / (std * 255))

@@ -25,7 +25,7 @@ def beam_pipeline(settings: BeamSettings, local_workers: int = 1) -> Iterator[be
     if settings.is_local:
         # By name, DirectRunner first tries to download Prism. This is the runner that it falls back on.
         runner = FnApiRunner()
-        # Its in-memory workers run in parallel threads. Its other modes open ports on every interface.
+        # FnApiRunner's in-memory workers run in parallel threads. Its other modes open ports on every interface.
         flags = [f"--direct_num_workers={local_workers}", *flags]
         logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
     elif runner.lower().removesuffix("runner") == "dask":

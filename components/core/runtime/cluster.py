@@ -29,56 +29,14 @@ class Member(NamedTuple):
         return self.address.rpartition(":")[0]
 
 
-class Place(NamedTuple):
-    """What the environment says. Addresses are empty unless `TF_CONFIG` gave them."""
-
-    members: tuple[Member, ...]
-    rank: int
-    launch: str
-    """The same for all ranks that were started together."""
-
-
-def roles(workers: int, parameter_servers: int) -> list[str]:
-    if parameter_servers:
-        return ["chief", *["worker"] * workers, *["ps"] * parameter_servers, "evaluator"]
-    return ["chief", *["worker"] * (workers - 1)]
-
-
-def find_place(settings: TrainSettings) -> Place | None:
-    """None unless something started this process as one of a group."""
-    if RANK not in os.environ and os.environ.get("TF_CONFIG", "{}").strip() not in ("", "{}"):
-        return _from_tf_config(os.environ["TF_CONFIG"])
-    for rank, size, names in _LAUNCHERS:
-        if rank in os.environ and int(os.environ.get(size, 0)) >= (1 if rank == RANK else 2):
-            total, servers = int(os.environ[size]), settings.parameter_servers
-            workers = total - servers - 2 if servers else total
-            if workers < 1:
-                raise InputError(
-                    f"{total} processes are too few for a chief, a worker, an evaluator and {servers} servers."
-                )
-            members = tuple(map(Member, roles(workers, servers)))
-            return Place(members, int(os.environ[rank]), repr([os.environ.get(name) for name in names]))
-    return None
-
-
-def _from_tf_config(text: str) -> Place:
-    try:
-        config = json.loads(text)
-        jobs, role, index = dict(config["cluster"]), config["task"]["type"], int(config["task"]["index"])
-        tasks = [(job, at) for job in ROLES for at in range(len(jobs.get(job, ())))]
-        members = [Member(job, jobs[job][at]) for job, at in tasks]
-        if role == "evaluator" and role not in jobs:
-            tasks, members = [*tasks, (role, index)], [*members, Member(role)]
-        rank = tasks.index((role, index))
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"TF_CONFIG must be JSON with a cluster and a task in it, but it is {text!r}.") from None
-    return Place((Member("chief", members[0].address), *members[1:]), rank, json.dumps(jobs, sort_keys=True))
-
-
 class Cluster(NamedTuple):
+    """Until the members have met, their addresses are empty unless `TF_CONFIG` gave them."""
+
     members: tuple[Member, ...] = (Member("chief"),)
     rank: int = 0
-    done: threading.Event | None = None
+    launch: str = ""
+    """The same for all ranks that were started together."""
+    chief_done: threading.Event = threading.Event()
 
     @property
     def me(self) -> Member:
@@ -112,9 +70,38 @@ class Cluster(NamedTuple):
                 jobs.setdefault(member.role, []).append(member.address)
         return jobs
 
-    def chief_is_done(self) -> bool:
-        return self.done is None or self.done.is_set()
 
-    def wait_for_chief(self) -> None:
-        if self.done:
-            self.done.wait()
+def roles(workers: int, parameter_servers: int) -> list[str]:
+    if parameter_servers:
+        return ["chief", *["worker"] * workers, *["ps"] * parameter_servers, "evaluator"]
+    return ["chief", *["worker"] * (workers - 1)]
+
+
+def find_cluster(settings: TrainSettings) -> Cluster | None:
+    """None unless something started this process as one of a group."""
+    if RANK not in os.environ and os.environ.get("TF_CONFIG", "{}").strip() not in ("", "{}"):
+        return _from_tf_config(os.environ["TF_CONFIG"])
+    for rank, size, names in _LAUNCHERS:
+        if rank in os.environ and int(os.environ.get(size, 0)) >= (1 if rank == RANK else 2):
+            total, servers = int(os.environ[size]), settings.parameter_servers
+            workers = total - servers - 2 if servers else total
+            if workers < 1:
+                wanted = f"a chief, a worker, an evaluator and {servers} servers"
+                raise InputError(f"{total} processes are too few for {wanted}.")
+            members = tuple(map(Member, roles(workers, servers)))
+            return Cluster(members, int(os.environ[rank]), repr([os.environ.get(name) for name in names]))
+    return None
+
+
+def _from_tf_config(text: str) -> Cluster:
+    try:
+        config = json.loads(text)
+        jobs, role, index = dict(config["cluster"]), config["task"]["type"], int(config["task"]["index"])
+        tasks = [(job, at) for job in ROLES for at in range(len(jobs.get(job, ())))]
+        members = [Member(job, jobs[job][at]) for job, at in tasks]
+        if role == "evaluator" and role not in jobs:
+            tasks, members = [*tasks, (role, index)], [*members, Member(role)]
+        rank = tasks.index((role, index))
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"TF_CONFIG must be JSON with a cluster and a task in it, but it is {text!r}.") from None
+    return Cluster((Member("chief", members[0].address), *members[1:]), rank, json.dumps(jobs, sort_keys=True))

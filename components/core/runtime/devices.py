@@ -44,10 +44,6 @@ def may_have_accelerator() -> bool:
     return any(Path(file).exists() for file in drivers) or bool(find_spec("libtpu"))
 
 
-def computes_on_cpu() -> bool:
-    return not may_have_accelerator() or current_device().kind == "cpu"
-
-
 def current_device() -> Device:
     if frameworks.keras().backend.backend() == "jax":
         import jax

@@ -114,10 +114,8 @@ def keras(backend: str | None = None) -> Any:
         with _native_logs_hidden(), _environment("KERAS_BACKEND", backend or "tensorflow"):
             importlib.import_module("keras")
     module = importlib.import_module("keras")
-    if backend not in (None, module.backend.backend()):
-        raise InputError(
-            f"This step needs Keras on {backend}, but this process has loaded it on {module.backend.backend()}."
-        )
+    if backend not in (None, loaded := module.backend.backend()):
+        raise InputError(f"This step needs Keras on {backend}, but this process has loaded it on {loaded}.")
     return module
 
 
@@ -132,7 +130,7 @@ def tensorflow_transform() -> Any:
 
 @functools.cache
 def openvino() -> Any:
-    # Its model converter, which we do not use, reports to Intel as soon as it is imported.
+    # OpenVINO's model converter, which we do not use, reports to Intel as soon as it is imported.
     with _without("openvino.tools.ovc", "openvino_telemetry"):
         import openvino
     return openvino

@@ -15,7 +15,7 @@ from ..models.trained import TrainedModel
 from ..models.weights import has_weights
 from ..photos.decode import BadPhoto, decode, is_oversized, passes_through
 from ..photos.picture import Geometry
-from ..photos.pixels import as_bmp, fitted, on_canvas
+from ..photos.pixels import encoded, fitted, on_canvas
 from ..runtime.parallel import cores, map_ahead
 from .saved_model import TRAINED_FOLDER, LoadedModel, description
 
@@ -54,7 +54,7 @@ class Predictor:
             yield from (photo if isinstance(photo, BadPhoto) else next(rows) for photo in batch)
 
     def probabilities_of_records(self, examples: list[Example], dataset: Dataset, store: EmbeddingStore) -> np.ndarray:
-        """For converted photos. If their embeddings are stored, the head alone is run."""
+        """Scores converted photos. If their embeddings are stored, the head alone is run."""
         encoder = self.trained.encoder
         if encoder.is_current and (features := store.find(encoder, examples)) is not None:
             return np.exp(self.trained.log_probabilities(features))
@@ -87,4 +87,4 @@ def _servable(data: bytes, geometry: Geometry) -> bytes:
         return data
     decoded = decode(data, geometry.decoded_side)
     is_for_model = decoded.format in SERVED_FORMATS and not is_oversized(decoded.height, decoded.width)
-    return data if is_for_model else as_bmp(fitted(decoded.pixels, geometry))
+    return data if is_for_model else encoded(fitted(decoded.pixels, geometry), "BMP")

@@ -18,20 +18,20 @@ GRAPH, TRAINED_FOLDER = "saved_model.pb", "assets.extra/photomill"
 class LoadedModel:
     def __init__(self, location: str) -> None:
         tf = frameworks.tensorflow()
-        with storage.local_folder(location) as folder, formats.parsing(f"{location}/{GRAPH}", "a SavedModel"):
+        with storage.local_copy(location) as folder, formats.parsing(f"{location}/{GRAPH}", "a SavedModel"):
             self._model = tf.saved_model.load(folder)
 
     def probabilities(self, files: Sequence[bytes], geometry: Geometry) -> "np.ndarray":
-        """For sound photos. One that is past the model's limits is put on its canvas here first."""
+        """The photos must be sound. One that is past the model's limits is put on its canvas here first."""
         import numpy as np
 
-        from ..photos.pixels import as_bmp, on_canvas
+        from ..photos.pixels import encoded, on_canvas
 
         try:
             return self._serve(files)
         except frameworks.tensorflow().errors.InvalidArgumentError:
             if len(files) == 1:
-                return self._serve([as_bmp(on_canvas(files[0], geometry))])
+                return self._serve([encoded(on_canvas(files[0], geometry), "BMP")])
             return np.concatenate([self.probabilities([file], geometry) for file in files])
 
     def _serve(self, files: Sequence[bytes]) -> "np.ndarray":

@@ -34,7 +34,7 @@ class Version(NamedTuple):
     """When its run listed the source."""
     accuracy: float
     training: dict[str, str]
-    """Its training's `key`, the `recipe` of data and settings, and the `content` of the weights that came out."""
+    """The training's `key`, the `recipe` of data and settings, and the `content` of the weights that came out."""
     number: int = 0
     action: str = "published"
     """published, forced or rollback."""
@@ -63,19 +63,19 @@ class Serving(NamedTuple):
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
         """Hold the directory, with whatever an interrupted holder left in it removed."""
-        with lock(f"{self._private}/lock"):
+        with lock(self._own("lock")):
             self._remove_leftovers()
             yield
 
     def tidy(self) -> None:
         """Remove a partial version that has the highest number. It keeps a new server from starting."""
-        if any(map(self._is_leftover, self._numbered(self.location)[-1:])):
+        if any(map(self._is_leftover, _numbered(self.location)[-1:])):
             with self.lock():
                 pass
 
     def numbers(self) -> list[int]:
         """The complete versions."""
-        numbers = self._numbered(self.location)
+        numbers = _numbered(self.location)
         are_complete = map_ahead(self.has, numbers, 16)
         return [number for number, is_complete in zip(numbers, are_complete, strict=True) if is_complete]
 
@@ -83,21 +83,20 @@ class Serving(NamedTuple):
         return storage.exists(f"{self.folder(number)}/{GRAPH}")
 
     def served(self) -> Version | None:
-        newest = next(filter(self.has, reversed(self._numbered(self.location))), None)
+        newest = next(filter(self.has, reversed(_numbered(self.location))), None)
         return None if newest is None else self.version(newest)
 
     def version(self, number: int) -> Version:
+        folder = self.folder(number)
         try:
-            return _read(f"{self.folder(number)}/{VERSION_FILE}")
+            return _read(f"{folder}/{VERSION_FILE}")
         except FileNotFoundError:
-            raise InputError(
-                f"{self.folder(number)} was not published by Photomill. Choose another serving_dir."
-            ) from None
+            raise InputError(f"{folder} was not published by Photomill. Choose another serving_dir.") from None
 
     def history(self) -> list[Version]:
         """Every version that there has been, oldest first."""
         kept = self.numbers()
-        removed = [f"{self._removed}/{number}" for number in self._numbered(self._removed) if number not in kept]
+        removed = [self._own(f"removed/{number}") for number in set(_numbered(self._own("removed"))) - set(kept)]
         return sorted([*map_ahead(_read, removed), *map_ahead(self.version, kept)], key=lambda version: version.number)
 
     def is_whole(self, version: Version) -> bool:
@@ -111,16 +110,11 @@ class Serving(NamedTuple):
         not_before = (version.data_day, version.listed_at)
         if served and version.action == "rollback":
             not_before = served.not_before
-        used = [number for folder in (self.location, self._removed, self._taken) for number in self._numbered(folder)]
-        version = version._replace(
-            number=max(used, default=0) + 1,
-            replaces=served.model if served else "",
-            by=_user(),
-            at=now(),
-            not_before=not_before,
-        )
+        used = [*_numbered(self.location), *_numbered(self._own("removed")), *_numbered(self._own("taken"))]
+        number, replaces = max(used, default=0) + 1, served.model if served else ""
+        version = version._replace(number=number, replaces=replaces, by=_user(), at=now(), not_before=not_before)
         # A folder of its own, since a holder that has lost its lease may still be writing.
-        attempt = f"{self._new}/{uuid.uuid4().hex}"
+        attempt = self._own(f"new/{uuid.uuid4().hex}")
         try:
             _stage(saved_model, f"{attempt}/staging", version, card(version))
             self._release(f"{attempt}/staging", version.number)
@@ -132,7 +126,7 @@ class Serving(NamedTuple):
     def remove(self, number: int) -> None:
         """Delete an old version's files and keep its record."""
         confirm_locks()
-        formats.write_document(f"{self._removed}/{number}", self.version(number)._asdict())
+        formats.write_document(self._own(f"removed/{number}"), self.version(number)._asdict())
         storage.remove(f"{self.folder(number)}/{GRAPH}")
         storage.remove(self.folder(number))
 
@@ -152,40 +146,27 @@ class Serving(NamedTuple):
             list(map_ahead(lambda path: storage.copy(f"{staged}/{path}", f"{self.folder(number)}/{path}"), paths))
 
     def _take(self, number: int) -> None:
-        formats.write_document(f"{self._taken}/{number}", {})
+        formats.write_document(self._own(f"taken/{number}"), {})
 
     def _remove_leftovers(self) -> None:
-        for number in set(self._numbered(self.location)) - set(self.numbers()):
+        for number in set(_numbered(self.location)) - set(self.numbers()):
             if self._is_leftover(number):
                 self._take(number)
                 remove_all([self.folder(number)])
                 log.info(f"  removed the unfinished {self.folder(number)}")
-        remove_all([self._new])
+        remove_all([self._own("new")])
 
     def _is_leftover(self, number: int) -> bool:
         """Whether the folder is partial, and ours. Releases up to 0.2.0 wrote the record first."""
-        marks = (f"{self._taken}/{number}", f"{self._removed}/{number}", f"{self.folder(number)}/{VERSION_FILE}")
+        marks = (self._own(f"taken/{number}"), self._own(f"removed/{number}"), f"{self.folder(number)}/{VERSION_FILE}")
         return not self.has(number) and any(map(storage.exists, marks))
 
-    @property
-    def _private(self) -> str:
-        return f"{self.location}/.photomill"
+    def _own(self, name: str) -> str:
+        return f"{self.location}/.photomill/{name}"
 
-    @property
-    def _removed(self) -> str:
-        return f"{self._private}/removed"
 
-    @property
-    def _taken(self) -> str:
-        return f"{self._private}/taken"
-
-    @property
-    def _new(self) -> str:
-        return f"{self._private}/new"
-
-    @staticmethod
-    def _numbered(folder: str) -> list[int]:
-        return sorted(int(name) for name in storage.children(folder) if name.isdecimal())
+def _numbered(folder: str) -> list[int]:
+    return sorted(int(name) for name in storage.children(folder) if name.isdecimal())
 
 
 def _stage(saved_model: str, staged: str, version: Version, card: str) -> None:

@@ -1,7 +1,7 @@
 """Lists a source: folders, manifests, archives or TFRecords, whole or by day. No photo is decoded here."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, timedelta
 from functools import partial
 from typing import NamedTuple
@@ -13,12 +13,11 @@ from ..runtime.progress import count, some
 from ..settings import SourceSettings
 from ..store import storage
 from . import archives, manifests
-from .entry import Entry, is_clutter, is_clutter_folder, looks_like_photo
+from .entry import Entry, is_clutter, is_clutter_folder, looks_like_photo, looks_like_tfrecord, split_of_file
 from .folders import label_by_folder
 from .labels import unify_labels
 from .packs import unpacked
 from .partitions import Partition, find_partitions, is_dated
-from .tfrecords import looks_like_tfrecord, split_of_file, tfrecord_members
 
 # An entry, and its path inside the source if its folders have yet to give it a label.
 Found = tuple[str | None, Entry]
@@ -30,34 +29,23 @@ class Listing(NamedTuple):
 
 
 def list_source(
-    source: str,
-    day: date | None,
-    settings: SourceSettings,
-    packs_dir: str,
-    known_labels: Sequence[str] = (),
-    excluded: Sequence[str] = (),
+    source: str, day: date | None, settings: SourceSettings, packs_dir: str, known: list[str], excluded: Sequence[str]
 ) -> Listing:
     """Everything in `source` up to and including `day`, except for what lies in an `excluded` folder."""
     partitions, notices = _partitions(source, day, settings.window_days)
     find = partial(_find, settings=settings, packs_dir=packs_dir, excluded=excluded)
-    found = [
-        (path, entry._replace(day=partition.day) if partition.day else entry)
-        for partition, files in zip(partitions, _each(find, partitions, source), strict=True)
-        for path, entry in files
-    ]
+    found, each = [], map if storage.is_local(source) else partial(map_ahead, threads=8)
+    for partition, files in zip(partitions, each(find, partitions), strict=True):
+        found += [(path, entry._replace(day=partition.day)) for path, entry in files] if partition.day else files
     entries = [entry for path, entry in found if path is None]
     entries += label_by_folder([(path, entry) for path, entry in found if path is not None], source, settings)
-    entries, merged = unify_labels(list(map(_storable, entries)), known_labels, settings.case_sensitive_labels)
+    entries, merged = unify_labels(list(map(_storable, entries)), known, settings.case_sensitive_labels)
     if not entries:
         raise InputError(f"{source} has no photos. It should hold one folder of photos per class.")
     if settings.group_pattern:
         entries, ungrouped = _grouped(entries, settings.group_pattern)
         notices += ungrouped
     return Listing(sorted(entries, key=lambda entry: (entry.day, entry.source)), notices + merged)
-
-
-def _each(function: "partial[list[Found]]", items: Sequence[Partition], location: str) -> list[list[Found]]:
-    return list(map(function, items) if storage.is_local(location) else map_ahead(function, items, 8))
 
 
 def _partitions(source: str, day: date | None, window_days: int | None) -> tuple[list[Partition], list[str]]:
@@ -78,9 +66,8 @@ def _partitions(source: str, day: date | None, window_days: int | None) -> tuple
     chosen = [partition for partition in partitions if first.isoformat() <= partition.day <= last.isoformat()]
     if not chosen:
         period = f"from {first} to {last}" if window_days else f"on or before {last}"
-        raise InputError(
-            f"{source} has no day {period}. Its days run from {partitions[0].day} to {partitions[-1].day}."
-        )
+        span = f"from {partitions[0].day} to {partitions[-1].day}"
+        raise InputError(f"{source} has no day {period}. Its days run {span}.")
     return chosen, notices
 
 
@@ -104,11 +91,7 @@ def _find(partition: Partition, settings: SourceSettings, packs_dir: str, exclud
     files = {storage.name(location): file} if file else files_below(location, excluded, not partition.day)
     records = {path: file for path, file in files.items() if looks_like_tfrecord(path)}
     if records and not any(map(looks_like_photo, files)):
-        return [
-            (None, entry)
-            for path, file in records.items()
-            for entry in _record_entries(path, file, settings, packs_dir)
-        ]
+        return [(None, entry) for item in records.items() for entry in _record_entries(*item, settings, packs_dir)]
     return [(path, _file_entry(file)) for path, file in files.items()]
 
 
@@ -134,14 +117,15 @@ def files_below(folder: str, excluded: Sequence[str] = (), side_by_side: bool = 
     return {path: file for path, file in paths.items() if not is_clutter(path)}
 
 
-def _record_entries(path: str, file: storage.File, settings: SourceSettings, packs_dir: str) -> list[Entry]:
+def _record_entries(path: str, file: storage.File, settings: SourceSettings, packs_dir: str) -> Iterator[Entry]:
+    from .foreign_records import tfrecord_members
+
     members = partial(tfrecord_members, file.location, settings.record_shape)
-    return [
-        entry._replace(split=split_of_file(path))
-        if entry.label
-        else entry._replace(status="unlabelled", reason="the record has no label")
-        for _, entry in unpacked(file, members, packs_dir, settings.record_shape)
-    ]
+    for _, entry in unpacked(file, members, packs_dir, settings.record_shape):
+        if entry.label:
+            yield entry._replace(split=split_of_file(path))
+        else:
+            yield entry._replace(status="unlabelled", reason="the record has no label")
 
 
 def _manifest_entries(location: str, group_column: str | None) -> list[Entry]:
@@ -183,5 +167,5 @@ def _grouped(entries: list[Entry], pattern: str) -> tuple[list[Entry], list[str]
         entry._replace(group=match[1 if match.re.groups else 0] or "") if match else entry
         for entry, match in zip(entries, matches, strict=True)
     ]
-    missed = matches.count(None)
-    return grouped, [f"source.group_pattern does not match {count(missed, 'photo')}; each stands alone."] * bool(missed)
+    notice = f"source.group_pattern does not match {count(matches.count(None), 'photo')}; each stands alone."
+    return grouped, [notice] if None in matches else []

@@ -14,7 +14,7 @@ from ..photos.picture import size_problem
 from ..runtime.errors import InputError
 from ..store import storage
 from .entry import is_clutter
-from .packs import Member
+from .packs import PackedFile
 
 SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tbz2", ".tar.xz", ".txz")
 # Up to this size, a member that begins like a photo is taken for one. Parsing every header would slow unpacking.
@@ -22,7 +22,7 @@ TRUSTED_BYTES = 2**18
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, gzip.BadGzipFile, EOFError)
 
 
-def archive_members(location: str) -> Iterator[Member]:
+def archive_members(location: str) -> Iterator[PackedFile]:
     with storage.local_copy(location) as path:
         try:
             for name, size, open_member in (_zip if zipfile.is_zipfile(path) else _tar)(path):
@@ -31,7 +31,7 @@ def archive_members(location: str) -> Iterator[Member]:
                 if is_clutter(name):
                     continue
                 if problem := size_problem(size):
-                    yield Member(name, b"", problem=problem)
+                    yield PackedFile(name, b"", problem=problem)
                 elif stream := open_member():
                     yield _member(name, size, stream)
         except _DAMAGE as error:
@@ -44,17 +44,17 @@ def archive_members(location: str) -> Iterator[Member]:
             raise InputError(f"Cannot unpack {location}: {cause}. Unpack it and give the folder.") from None
 
 
-def _member(name: str, size: int, stream: IO[bytes]) -> Member:
+def _member(name: str, size: int, stream: IO[bytes]) -> PackedFile:
     """Only photos are unpacked. Anything else can be a thousand times as large as it is in the archive."""
     from ..photos.decode import HEAD_BYTES, head_problem, header_problem
 
     data = stream.read(HEAD_BYTES)
     if size <= HEAD_BYTES:
-        return Member(name, data)
+        return PackedFile(name, data)
     if not (problem := head_problem(data)):
         data += stream.read(size - len(data))
         problem = header_problem(data) if size > TRUSTED_BYTES else ""
-    return Member(name, b"" if problem else data, problem=problem)
+    return PackedFile(name, b"" if problem else data, problem=problem)
 
 
 def _zip(path: str) -> Iterator[tuple[str, int, "partial[IO[bytes] | None]"]]:

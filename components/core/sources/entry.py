@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..store.many_reads import Span
 
 _PHOTO_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|mpo|png|webp|gif|bmp|tiff?|hei[cf]|avif|dng|cr[23]|nef|arw)$", re.I)
+_TFRECORD_NAME = re.compile(r"(\.(tfrec(ords?)?|record)(-\d+-of-\d+)?|-\d+-of-\d+)(\.gz)?$", re.I)
 _CLUTTER_FOLDER = re.compile(r"\..*|__MACOSX|__pycache__|@eaDir|\$RECYCLE\.BIN|System Volume Information", re.I)
 _CLUTTER_FILE = re.compile(
     r"\..*|(eh)?thumbs\.db|desktop\.ini|icon\r|(licen[cs]e|readme|copying|notice)[\w-]*(\.(txt|md|rst|html|pdf))?", re.I
@@ -20,7 +21,7 @@ _SPLIT_NAME = re.compile(
 
 class Entry(NamedTuple):
     source: str
-    """Its name for people: a path, a URL, or `archive!member`."""
+    """The photo's name for people: a path, a URL, or `archive!member`."""
     label: str = ""
     split: str = ""
     """The split that the user gave it, if any."""
@@ -69,3 +70,12 @@ def split_named(word: str) -> str:
     """`train`, `eval` or `test` for any of their usual spellings, otherwise nothing."""
     match = _SPLIT_NAME.fullmatch(word.strip())
     return (match and match.lastgroup) or ""
+
+
+def looks_like_tfrecord(name: str) -> bool:
+    return bool(_TFRECORD_NAME.search(name))
+
+
+def split_of_file(path: str) -> str:
+    """The split in a name such as `flowers-train-00000-of-00016.gz`."""
+    return next(filter(None, map(split_named, reversed(re.split(r"[\W_]+", path)))), "")

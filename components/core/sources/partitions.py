@@ -24,14 +24,9 @@ def is_dated(source: str) -> bool:
     return bool(_PLACEHOLDER.search(source))
 
 
-def fixed_part(source: str) -> str:
-    """The folder above the first date, or all of a source that has none."""
-    return storage.parent(_PLACEHOLDER.split(source)[0]) if is_dated(source) else source
-
-
 def find_partitions(source: str) -> tuple[list[Partition], list[str]]:
     """Every day that exists, oldest first, and notices about names that were passed over."""
-    root = fixed_part(source)
+    root = storage.parent(_PLACEHOLDER.split(source)[0])
     # A date's format may hold slashes, which then separate folders like any other.
     template = _PLACEHOLDER.sub(_as_fields, source.removeprefix(root).lstrip("/").replace("%", "%%"))
     found: list[tuple[str, dict[str, int]]] = [(root, {})]

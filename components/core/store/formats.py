@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from ..runtime.errors import DamagedFile, InputError
 from ..runtime.parallel import map_ahead
 from . import storage
-from .digests import digest
+from .keys import digest
 
 if typing.TYPE_CHECKING:
     import numpy as np
@@ -111,3 +111,13 @@ def parsing(location: str, kind: str) -> Iterator[None]:
 def _check(location: str, found: int) -> None:
     if found != FORMAT:
         raise InputError(f"{location} has format {found}, but this Photomill reads format {FORMAT}. Upgrade Photomill.")
+
+
+def pack_ids(ids: list[str]) -> "np.ndarray":
+    import numpy as np
+
+    return np.frombuffer(bytes.fromhex("".join(ids)), np.uint8).reshape(-1, 32)
+
+
+def unpack_ids(packed: "np.ndarray") -> list[str]:
+    return [row.tobytes().hex() for row in packed]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..runtime.errors import DamagedFile
 from . import formats, storage, tfrecord
 
-# These are large, and their formats have checksums of their own.
+# Shards are large, and their format has checksums of their own.
 SELF_CHECKING = (".tfrecord",)
 
 

@@ -90,7 +90,7 @@ class _Ticket:
                 self.write()
                 if time.monotonic() - before > LEASE_SECONDS:
                     # A rival may have deleted the overdue ticket between the look and the write.
-                    self._is_lost = True  # It stays so if the listing fails.
+                    self._is_lost = True  # The lease stays lost if the listing fails.
                     self._is_lost = time.monotonic() - start > LEASE_SECONDS / 6 or bool(self.rivals())
             return not self._is_lost
 
@@ -126,9 +126,7 @@ def _wait_for_turn(location: str, shared: bool) -> _Ticket:
     last_change: dict[str, tuple[bytes, float]] = {}
 
     def is_live(other: str) -> bool:
-        try:
-            beat = storage.read(other)
-        except FileNotFoundError:
+        if (beat := storage.read_if_there(other)) is None:
             return False
         if other not in last_change or last_change[other][0] != beat:
             last_change[other] = (beat, time.monotonic())

@@ -38,7 +38,4 @@ def _read_together(spans: Sequence[Span]) -> list[bytes | None]:
 
 
 def _read(span: Span) -> bytes | None:
-    try:
-        return storage.read(*span)
-    except FileNotFoundError:
-        return None
+    return storage.read_if_there(*span)

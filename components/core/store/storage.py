@@ -177,6 +177,12 @@ def read(location: str, offset: int = 0, length: int | None = None) -> bytes:
     return store.cat_file(path) if length is None else store.cat_file(path, start=offset, end=offset + length)
 
 
+def read_if_there(location: str, offset: int = 0, length: int | None = None) -> bytes | None:
+    with contextlib.suppress(FileNotFoundError):
+        return read(location, offset, length)
+    return None
+
+
 @_operation("write")
 def write(location: str, *pieces: bytes) -> None:
     """Write a whole file, so that readers see all of it or none."""
@@ -200,7 +206,7 @@ def write(location: str, *pieces: bytes) -> None:
 
 
 @_operation("download")
-def download(location: str, local: Path) -> None:
+def _download(location: str, local: Path) -> None:
     store, path = open_store(location)
     local.parent.mkdir(parents=True, exist_ok=True)
     store.get_file(path, str(local))
@@ -208,25 +214,14 @@ def download(location: str, local: Path) -> None:
 
 @contextlib.contextmanager
 def local_copy(location: str) -> Iterator[str]:
-    """A file as a local path, for libraries that read nothing else."""
+    """A file or a folder as a local path, for libraries that read nothing else."""
     if is_local(location):
         yield location
         return
-    with tempfile.TemporaryDirectory(prefix="photomill-") as folder:
-        download(location, Path(folder, "download"))
-        yield f"{folder}/download"
-
-
-@contextlib.contextmanager
-def local_folder(location: str) -> Iterator[str]:
-    """A folder as a local path."""
-    if is_local(location):
-        yield location
-        return
-    with tempfile.TemporaryDirectory(prefix="photomill-") as folder:
-        for file in walk(location):
-            download(file.location, Path(folder + file.location.removeprefix(location)))
-        yield folder
+    with tempfile.TemporaryDirectory(prefix="photomill-") as scratch:
+        for source in [location] if stat(location) else [file.location for file in walk(location)]:
+            _download(source, Path(f"{scratch}/copy{source.removeprefix(location)}"))
+        yield f"{scratch}/copy"
 
 
 def copy_folder(folder: str, destination: str) -> None:
@@ -352,10 +347,6 @@ def _remote_file(location: str, info: dict[str, Any]) -> File:
     stamp = "-".join(str(info[field]) for field in _VERSION_FIELDS if info.get(field))
     # A store that gives no version leaves no way to tell but to read the file again.
     return File(location, info.get("size") or 0, stamp or str(time.time_ns()))
-
-
-def read_json(location: str) -> Any:
-    return json.loads(read(location))
 
 
 def write_json(location: str, value: Any) -> None:

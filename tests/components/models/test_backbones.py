@@ -9,8 +9,7 @@ from safetensors.numpy import save_file
 
 from photomill.components.core.models.catalog import BACKBONES
 from photomill.components.core.photos.picture import Geometry
-from photomill.components.core.photos.pixels import centre, on_canvas
-from photomill.components.core.photos.standardize import standardize
+from photomill.components.core.photos.pixels import centre, on_canvas, standardize
 from photomill.components.core.runtime import frameworks
 from photomill.components.core.runtime.errors import InputError
 from tests.encoders import encoder_of, features_of

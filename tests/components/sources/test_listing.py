@@ -30,7 +30,7 @@ def make(tmp_path):
 @pytest.fixture
 def listed(tmp_path):
     def listed(source, day=None, known=(), **settings):
-        return list_source(str(source), day, SourceSettings(**settings), str(tmp_path / "packs"), known)
+        return list_source(str(source), day, SourceSettings(**settings), str(tmp_path / "packs"), known, ())
 
     return listed
 

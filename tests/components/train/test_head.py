@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from photomill.components.core.data.dataset import Example
 from photomill.components.core.models.trained import apply_head, log_softmax
 from photomill.components.train.calibration import fit_temperature
-from photomill.components.train.probe import Labelled, fit_probe, sample_of, update_probe
+from photomill.components.train.probe import Fitting, Labelled, fit_probe, sample_of, update_probe
 from photomill.components.train.spread import Spread
 from photomill.components.train.suspects import suspect_labels
 
@@ -20,7 +20,7 @@ def clusters(seed, sizes, spread=1.0):
 
 def test_the_probe_is_as_good_as_scikit_learn():
     train, held_out, test = clusters(0, [200] * 4), clusters(1, [50] * 4), clusters(2, [1000] * 4)
-    head, stage = fit_probe(train, held_out, Spread(train.features), np.zeros(4, np.float32), 100, None)
+    head, stage = fit_probe(train, Fitting(held_out, Spread(train.features), np.zeros(4, np.float32), 100), None)
     accuracy = (apply_head(head, test.features).argmax(1) == test.labels).mean()
     assert accuracy > LogisticRegression(max_iter=500).fit(*train).score(*test) - 0.01
     assert stage.l2 == min(stage.tried, key=lambda fit: fit["eval_loss"])["l2"]
@@ -32,7 +32,8 @@ def test_a_rare_class_is_not_ignored():
     def recall(offsets):
         return (
             apply_head(
-                fit_probe(train, held_out, Spread(train.features), np.float32(offsets), 100, None)[0], test.features
+                fit_probe(train, Fitting(held_out, Spread(train.features), np.float32(offsets), 100), None)[0],
+                test.features,
             ).argmax(1)
             == 1
         ).mean()
@@ -66,7 +67,7 @@ def test_the_fit_reaches_the_optimum_that_scikit_learn_finds(seed, classes, l2, 
     features, labels = clusters(seed, [30] * classes)
     mixed = np.float32(features @ np.random.default_rng(seed).normal(0, unit, (20, 40)))
     train, spread = Labelled(mixed, labels), Spread(mixed)
-    history = fit_probe(train, train, spread, np.zeros(classes, np.float32), 100, l2)[1].history
+    history = fit_probe(train, Fitting(train, spread, np.zeros(classes, np.float32), 100), l2)[1].history
     scaled = np.float64(mixed - spread.mean) / np.sqrt(spread.variance)
     # With two classes it fits one column of weights where we fit two, which halves the penalty.
     reference = LogisticRegression(C=(1 + (classes == 2)) / (2 * l2 * len(labels)), tol=1e-8, max_iter=999)
@@ -77,7 +78,7 @@ def test_the_fit_reaches_the_optimum_that_scikit_learn_finds(seed, classes, l2, 
 @pytest.mark.parametrize("features", [np.ones((30, 8)), np.arange(30)[:, None] * np.ones(500)])
 def test_features_that_hardly_vary_still_give_a_head(features):
     train = Labelled(np.float32(features), np.arange(30) // 15)
-    head, _ = fit_probe(train, train, Spread(train.features), np.zeros(2, np.float32), 100, 0.0)
+    head, _ = fit_probe(train, Fitting(train, Spread(train.features), np.zeros(2, np.float32), 100), 0.0)
     assert np.isfinite(apply_head(head, train.features)).all()
 
 
@@ -85,8 +86,8 @@ def test_a_large_set_chooses_on_a_sample_and_fits_on_all():
     sizes = [15_000, 15_000, 2]
     train, held_out, test = clusters(0, sizes), clusters(1, [1000, 1000, 1]), clusters(2, [3000] * 3)
     offsets = np.float32(np.log(np.divide(sizes, 15_000)))
-    head, stage = fit_probe(train, held_out, Spread(train.features), offsets, 100, None)
-    direct_head, direct = fit_probe(train, held_out, Spread(train.features), offsets, 100, stage.l2)
+    head, stage = fit_probe(train, Fitting(held_out, Spread(train.features), offsets, 100), None)
+    direct_head, direct = fit_probe(train, Fitting(held_out, Spread(train.features), offsets, 100), stage.l2)
     assert stage.history[-1]["loss"] == pytest.approx(direct.history[-1]["loss"], rel=0.005)
     ours, theirs = (apply_head(fit, test.features).argmax(1) == test.labels for fit in (head, direct_head))
     assert ours.mean() > theirs.mean() - 0.02
@@ -104,11 +105,13 @@ def test_a_sample_has_every_class_in_proportion(sizes, photos):
 def updated(old, added, sample_step):
     """The heads before and after an update, and after a whole fit with the same penalty."""
     offsets, both = np.zeros(3, np.float32), Labelled(*map(np.concatenate, zip(old, added, strict=True)))
-    before, whole = (fit_probe(part, part, Spread(part.features), offsets, 100, 0.01)[0] for part in (old, both))
+    before, whole = (
+        fit_probe(part, Fitting(part, Spread(part.features), offsets, 100), 0.01)[0] for part in (old, both)
+    )
     sample, share = Labelled(*(column[::sample_step] for column in old)), len(added.labels) / len(both.labels)
     return (
         before,
-        update_probe(before[0], sample, added, share, both, Spread(sample.features), offsets, 100, 0.01)[0],
+        update_probe(before, sample, added, share, Fitting(both, Spread(sample.features), offsets, 100), 0.01)[0],
         whole,
     )
 

@@ -1,33 +1,22 @@
 """Reads photos out of TFRecords that other tools wrote."""
 
-import io
-import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from ..photos.pixels import encoded
+from ..runtime import frameworks
 from ..runtime.errors import InputError
 from ..store import storage
-from .entry import split_named
-from .packs import Member
+from .packs import PackedFile
 
-if TYPE_CHECKING:
-    import numpy as np
-
-_NAME = re.compile(r"(\.(tfrec(ords?)?|record)(-\d+-of-\d+)?|-\d+-of-\d+)(\.gz)?$", re.I)
 _IMAGE_KEYS = ("image/encoded", "image_bytes", "image_raw", "image")
 _LABEL_KEYS = ("image/class/text", "image/label", "label_text", "label", "image/class/label", "class", "label_int")
 
 
-def looks_like_tfrecord(name: str) -> bool:
-    return bool(_NAME.search(name))
-
-
-def split_of_file(path: str) -> str:
-    """The split in a name such as `flowers-train-00000-of-00016.gz`."""
-    return next(filter(None, map(split_named, reversed(re.split(r"[\W_]+", path)))), "")
-
-
-def tfrecord_members(location: str, shape: tuple[int, int, int] | None) -> Iterator[Member]:
+def tfrecord_members(location: str, shape: tuple[int, int, int] | None) -> Iterator[PackedFile]:
     with storage.local_copy(location) as path:
         span = None
         for number, features in enumerate(_examples(path, location)):
@@ -37,15 +26,11 @@ def tfrecord_members(location: str, shape: tuple[int, int, int] | None) -> Itera
             if not isinstance(image[0], bytes):
                 span = span or _value_span(path, location)
                 image = [_as_png(image, _first(features, ("shape",)) or shape, span, f"{location}, record {number}")]
-            yield Member(str(number), image[0], _label(features, f"{location}, record {number}"))
+            yield PackedFile(str(number), image[0], _label(features, f"{location}, record {number}"))
 
 
 def _examples(path: str, location: str) -> Iterator[Any]:
-    from ..runtime.frameworks import tensorflow
-
-    tf = tensorflow()
-    from google.protobuf.message import DecodeError
-
+    tf = frameworks.tensorflow()
     compression = "GZIP" if storage.read(path, 0, 3) == b"\x1f\x8b\x08" else ""
     try:
         for record in tf.data.TFRecordDataset([path], compression).as_numpy_iterator():
@@ -69,17 +54,11 @@ def _label(features: Any, where: str) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else f"{value:.7g}"
 
 
-def _floats(values: Any) -> "np.ndarray":
-    import numpy as np
-
-    return np.array(values, np.float32)
-
-
 def _value_span(path: str, location: str) -> tuple[int, int]:
     """Black and white. One bright or dark photo cannot tell, so the whole file decides."""
     low, high = 0.0, 0.0
     for features in _examples(path, location):
-        values = _floats(_first(features, _IMAGE_KEYS) or [0])
+        values = np.array(_first(features, _IMAGE_KEYS) or [0], np.float32)
         low, high = min(values.min(), low), max(values.max(), high)
     for span in ((0, 1), (-1, 1), (0, 255)):
         margin = 0.02 * (span[1] - span[0])
@@ -89,15 +68,11 @@ def _value_span(path: str, location: str) -> tuple[int, int]:
 
 
 def _as_png(values: Any, shape: Any, span: tuple[int, int], where: str) -> bytes:
-    from PIL import Image
-
     if shape is None:
         raise InputError(f"{where}: the pixels have no shape. Set source.record_shape=[height,width,channels].")
-    levels = ((_floats(values) - span[0]) * (255 / (span[1] - span[0]))).round().clip(0, 255).astype("uint8")
+    black, white = span
+    levels = ((np.array(values, np.float32) - black) * (255 / (white - black))).round().clip(0, 255).astype("uint8")
     try:
-        image = Image.fromarray(levels.reshape([int(side) for side in shape]).squeeze())
+        return encoded(levels.reshape([int(side) for side in shape]).squeeze(), "PNG", compress_level=1)
     except (ValueError, TypeError):
         raise InputError(f"{where}: {levels.size} values are not an image of shape {list(shape)}.") from None
-    buffer = io.BytesIO()
-    image.save(buffer, "PNG", compress_level=1)
-    return buffer.getvalue()

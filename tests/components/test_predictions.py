@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics as reference
 
-from photomill.components.core.data import metrics
+from photomill.components.core.data import predictions
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1))
 def test_figures_match_scikit_learn(pairs):
     truth, predicted = np.array(pairs).T
-    ours = metrics.per_class(truth, predicted, list("abcd")).values()
+    ours = predictions.per_class(truth, predicted, list("abcd")).values()
     theirs = reference.precision_recall_fscore_support(truth, predicted, labels=range(4), zero_division=np.nan)
     for row, precision, recall, f1, photos in zip(ours, *theirs, strict=True):
         expected = [precision, recall, f1 if photos else np.nan, photos]
@@ -19,7 +19,7 @@ def test_figures_match_scikit_learn(pairs):
             expected, nan_ok=True
         )
     matrix = reference.confusion_matrix(truth, predicted, labels=range(4))
-    assert metrics.confusion(truth, predicted) == [
+    assert predictions.confusion(truth, predicted) == [
         (*cell, matrix[cell]) for cell in zip(*matrix.nonzero(), strict=True)
     ]
 
@@ -27,12 +27,14 @@ def test_figures_match_scikit_learn(pairs):
 @given(st.integers(0, 60), st.integers(1, 60))
 def test_interval_and_paired_test_match_scipy(wins, losses):
     test = binomtest(wins, wins + losses)
-    assert metrics.wilson_interval(wins, wins + losses) == pytest.approx(test.proportion_ci(method="wilson"), abs=1e-6)
-    assert metrics.chance_of_losses(losses, wins) == pytest.approx(
+    assert predictions.wilson_interval(wins, wins + losses) == pytest.approx(
+        test.proportion_ci(method="wilson"), abs=1e-6
+    )
+    assert predictions.chance_of_losses(losses, wins) == pytest.approx(
         binomtest(wins, wins + losses, alternative="less").pvalue
     )
 
 
 def test_calibration_error():
-    figures = metrics.calibration(np.array([1.0, 0.9, 0.55, 0.55]), np.array([True, False, True, True]))
+    figures = predictions.calibration(np.array([1.0, 0.9, 0.55, 0.55]), np.array([True, False, True, True]))
     assert figures.error == pytest.approx(0.45)

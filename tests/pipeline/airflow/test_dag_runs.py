@@ -1,9 +1,12 @@
+from collections import namedtuple
 from datetime import datetime
 
 import pytest
 
 from photomill.components.core.runtime.errors import InputError
-from photomill.pipeline.airflow.dates import day_of_run
+from photomill.pipeline.airflow.dag_runs import day_of_run
+
+DagRun = namedtuple("DagRun", "run_type logical_date data_interval_end")
 
 
 @pytest.mark.parametrize(
@@ -20,11 +23,11 @@ from photomill.pipeline.airflow.dates import day_of_run
 )
 def test_the_day_of_each_kind_of_run(kind, logical, end, asked, zone, day):
     logical, end = (text and datetime.fromisoformat(f"2026-{text}Z") for text in (logical, end))
-    assert str(day_of_run(kind, logical, end, asked, zone, True)) == day
+    assert str(day_of_run(DagRun(kind, logical, end), asked, zone, True)) == day
 
 
 def test_a_growing_folder_runs_but_cannot_be_backfilled():
     moment = datetime.fromisoformat("2026-03-01T00:00Z")
-    assert day_of_run("scheduled", moment, moment, None, "UTC", False) is None
+    assert day_of_run(DagRun("scheduled", moment, moment), None, "UTC", False) is None
     with pytest.raises(InputError, match="cannot be rewound"):
-        day_of_run("backfill", moment, moment, None, "UTC", False)
+        day_of_run(DagRun("backfill", moment, moment), None, "UTC", False)
