@@ -1,8 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# Two test processes share the machine, so each keeps its libraries to one thread. Every command that they start
+# would compile the source again where Python may not cache it.
+PYTEST := $(BIN)/python -m compileall -q components pipeline && OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 \
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-engines tools bench lint check-backbones constraints
+.PHONY: install demo check test test-engines tools bench lint check-backbones constraints
 
 install: $(INSTALLED)
 
@@ -22,8 +26,12 @@ lint: install
 	$(BIN)/lint-imports --no-cache --no-logo
 	PYRIGHT_PYTHON_IGNORE_WARNINGS=1 $(BIN)/pyright
 
+# The steps called directly, and the runner on trivial steps.
+check: lint
+	$(PYTEST) tests/components tests/pipeline/test_runner.py tests/pipeline/test_config.py
+
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 10 -m 'not slow'
+	$(PYTEST) --durations 10 -m 'not slow'
 
 # Kubernetes's control plane and Docker Compose. The tests that need them are skipped until this has run.
 tools: build/tools

@@ -3,7 +3,7 @@
     make check-backbones
 
 `reference` runs where PyTorch, timm and Transformers are installed, and `compare` where Photomill is. A few of the
-reference values are kept in `tests/components/models/reference.json`, so that the tests need no PyTorch.
+reference values are kept in `tests/components/core/models/reference.json`, so that the tests need no PyTorch.
 """
 
 import io
@@ -52,7 +52,7 @@ def reference(folder: Path) -> None:
         np.save(folder / f"{name}.npy", features)
         kept[name] = {str(at): round(float(features[at]), 4) for at in np.argsort(-np.abs(features))[:KEPT_VALUES]}
     lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(values)}" for name, values in kept.items())
-    Path(__file__).parents[1].joinpath("tests/components/models/reference.json").write_text(f"{{\n{lines}\n}}\n")
+    Path(__file__).parents[1].joinpath("tests/components/core/models/reference.json").write_text(f"{{\n{lines}\n}}\n")
 
 
 def compare(folder: Path) -> None:

@@ -41,6 +41,7 @@ STEPS = {
         needs=lambda config: ["transform"] if config.image.standardize == "dataset" else ["split"],
         key=training.embed_key,
         make=training.embed,
+        check=training.check_embeddings,
         check_first=training.fetch_weights_early,
         uses_workers=lambda config: config.method.recipe != "scratch",
     ),

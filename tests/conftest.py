@@ -15,8 +15,8 @@ for name in ("TF_CONFIG", "KERAS_BACKEND", "SLURM_PROCID"):
 
 
 @pytest.fixture(scope="session")
-def tiny(tmp_path_factory):
-    """Settings for a frozen backbone that is quick and needs no download: the small CNN with fixed random weights."""
+def tiny_weights(tmp_path_factory):
+    """A backbone that is quick and needs no download: the small CNN with fixed random weights."""
     from safetensors.numpy import save_file
 
     from photomill.components.core.runtime import frameworks
@@ -26,7 +26,18 @@ def tiny(tmp_path_factory):
 
     weights = tmp_path_factory.mktemp("weights") / "model.safetensors"
     save_file(build_backbone("small_cnn", 32, None).current_tensors(), weights)
-    return ["model.backbone=small_cnn", f"model.weights={weights}", "image.size=32"]
+    return weights
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_weights):
+    return ["model.backbone=small_cnn", f"model.weights={tiny_weights}", "image.size=32"]
+
+
+@pytest.fixture
+def one_core(monkeypatch):
+    """Saves starting processes, for tests that are not about them."""
+    monkeypatch.setenv("PHOTOMILL_CORES", "1")
 
 
 @pytest.fixture(scope="session")

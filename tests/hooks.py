@@ -19,10 +19,10 @@ class DieOnce(keras.callbacks.Callback):
 
 
 class Slowly(keras.callbacks.Callback):
-    """Leaves a test the time to act between epochs."""
+    """Leaves a test the time to act after the first epochs."""
 
     def on_epoch_end(self, epoch, logs=None):
-        time.sleep(1)
+        time.sleep(1 if epoch < 3 else 0)
 
 
 class StopAfterTwo(keras.callbacks.Callback):

@@ -9,7 +9,7 @@ from ...components.core.serving.saved_model import TRAINED_FOLDER
 from ...components.core.store import storage
 from ...components.core.store.keys import result_key
 from ..runs import lineage
-from ..runs.outputs import whole_manifest
+from ..runs.outputs import read_manifest, whole_manifest
 from ..runs.run import Run
 from . import converting
 
@@ -24,6 +24,12 @@ def embed(run: Run, output: str) -> EmbedReport | None:
     from ...components.embed import embed
 
     return embed(run.dataset, run.embedder(), lineage.encoder(run), run.config.method, run.cluster)
+
+
+def check_embeddings(run: Run, output: str) -> None:
+    exact, rough = EMBEDDED_SPLITS[run.config.method.recipe]
+    examples = [example for split in (*exact, *rough) for example in run.dataset.examples(split)]
+    run.embedder().store.require(read_manifest(output, EmbedReport).report.encoder, examples)
 
 
 def fetch_weights_early(run: Run) -> None:

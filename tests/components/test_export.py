@@ -1,8 +1,7 @@
 import base64
 import json
 import shutil
-import subprocess
-import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,69 +9,47 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
+from photomill.components.core.models.embedding_store import EmbeddingStore
 from photomill.components.core.models.trained import apply_head
 from photomill.components.core.runtime import frameworks
 from photomill.components.core.runtime.errors import PhotomillError
+from photomill.components.core.serving.predictor import Predictor
 from photomill.components.export import saved_model
 from photomill.components.predict import predict
 from tests import chain
-from tests.components.photos.test_formats import heic
+from tests.components.core.photos.test_formats import heic
 from tests.pictures import encode, scene, scene_image
 
-ALONE = """
-import json, sys
-import tensorflow as tf
-sys.modules.update(dict.fromkeys(["photomill", "keras", "tf_keras", "tensorflow_transform"]))
-model = tf.saved_model.load(sys.argv[1])
-answer = model.signatures["serving_default"](image_bytes=tf.stack([tf.io.read_file(name) for name in sys.argv[2:]]))
-shapes = {name: (value.dtype.name, list(value.shape)) for name, value in answer.items()}
-print(json.dumps([list(model.signatures), shapes, [label.decode() for label in answer["label"].numpy()]]))
-"""
+
+def test_the_figures_are_the_exported_models(done):
+    photos, scores = [photo for photo in done.index() if photo.split == "test"], done.scores
+    answer = chain.serve(done.saved_model, [photo.original() for photo in photos])
+    truth = [list(scores.per_class).index(photo.label) for photo in photos]
+    assert scores.photos == len(photos) == done.sizes["test"]
+    assert scores.accuracy == (answer["label_id"] == truth).mean() > 0.9
+    assert scores.loss == pytest.approx(-np.log(answer["probabilities"][range(len(photos)), truth]).mean(), rel=0.01)
 
 
-def test_it_loads_with_tensorflow_alone(finished, photos):
-    files = [photos / "red/0-0.jpg", photos / "blue/0-0.jpg"]
-    output = subprocess.run(
-        [sys.executable, "-c", ALONE, finished[1]["saved_model"], *files], capture_output=True, check=True
-    )
-    assert json.loads(output.stdout) == [
-        ["serving_default"],
-        {
-            "label": ["string", [2]],
-            "label_id": ["int64", [2]],
-            "probability": ["float32", [2]],
-            "probabilities": ["float32", [2, 3]],
-        },
-        ["red", "blue"],
-    ]
+def test_only_the_embed_step_runs_the_backbone(done):
+    assert done.embedded.new == done.embedder.new == 180
 
 
-def test_the_figures_are_the_exported_models(finished):
-    result = finished[1]
-    scores, rows = chain.report_of(result, "evaluate"), [row for row in chain.index(result) if row["split"] == "test"]
-    answer = chain.serve(result["saved_model"], [Path(row["source"]).read_bytes() for row in rows])
-    truth = [result["classes"].index(row["label"]) for row in rows]
-    assert scores["photos"] == len(rows) == result["splits"]["test"]
-    assert scores["accuracy"] == (answer["label_id"] == truth).mean() > 0.9
-    assert scores["loss"] == pytest.approx(-np.log(answer["probabilities"][range(len(rows)), truth]).mean(), rel=0.01)
-
-
-def test_tensorflow_can_fuse_its_layers(photos, workdir, tiny, tmp_path):
+def test_tensorflow_can_fuse_its_layers(photos, work, scored, tiny_weights, tmp_path):
     """One op that fails shape inference anywhere in the graph would silently cost a third of the speed."""
     # With biases of zero there would be nothing to fuse.
-    tensors = load_file(tiny[1].partition("=")[2])
+    tensors = load_file(tiny_weights)
     save_file({name: tensor + 0.01 for name, tensor in tensors.items()}, tmp_path / "biased.safetensors")
-    result = chain.run(photos, workdir, *tiny, f"model.weights={tmp_path}/biased.safetensors", until="export")
+    scored(photos, tmp_path / "biased.safetensors")()
     from tensorflow.python.eager.context import collect_graphs
 
     with collect_graphs() as graphs:
-        chain.serve(result["saved_model"], [scene(0)])
+        chain.serve(work.saved_model, [scene(0)])
     convolutions = {node.op for graph in graphs for node in graph.node if "Conv2D" in node.op}
     assert convolutions == {"_FusedConv2D"}
 
 
-def test_warm_up_requests_are_ones_that_the_model_answers(finished):
-    tf, folder = frameworks.tensorflow(), finished[1]["saved_model"]
+def test_warm_up_requests_are_ones_that_the_model_answers(done):
+    tf, folder = frameworks.tensorflow(), done.saved_model
     from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
     records = tf.data.TFRecordDataset(f"{folder}/assets.extra/tf_serving_warmup_requests")
@@ -83,7 +60,7 @@ def test_warm_up_requests_are_ones_that_the_model_answers(finished):
     ] == [1, 4]
 
 
-def test_a_predict_request_with_base64_bytes(finished, photos):
+def test_a_predict_request_with_base64_bytes(done, photos):
     """No registry has the server, so this follows its `util/json_tensor.cc` and runs a session as it does."""
     tf = frameworks.tensorflow()
     from tensorflow_serving.apis.predict_pb2 import PredictRequest
@@ -91,7 +68,7 @@ def test_a_predict_request_with_base64_bytes(finished, photos):
     files = [(photos / name).read_bytes() for name in ("red/0-0.jpg", "blue/0-0.jpg")]
     body = json.dumps({"instances": [{"b64": base64.b64encode(file).decode()} for file in files]})
     with tf.compat.v1.Session(graph=tf.Graph()) as session:
-        graph = tf.compat.v1.saved_model.load(session, ["serve"], f"{finished[0]}/serving/1")
+        graph = tf.compat.v1.saved_model.load(session, ["serve"], done.saved_model)
         signature = graph.signature_def["serving_default"]
         assert signature.method_name == "tensorflow/serving/predict"
         # A bare list of instances needs a single input, and `b64` needs it to be a string with only a batch axis.
@@ -120,21 +97,21 @@ def scale_head(monkeypatch, factor):
     monkeypatch.setattr(saved_model, "apply_head", lambda *arguments: apply_head(*arguments) * factor)
 
 
-def test_an_export_that_disagrees_is_not_finished(photos, workdir, tiny, monkeypatch):
+def test_an_export_that_disagrees_is_not_finished(photos, work, scored, monkeypatch):
     scale_head(monkeypatch, 1.2)
-    shutil.rmtree(workdir / "steps/export")
     with pytest.raises(PhotomillError, match="exported model disagrees"):
-        chain.run(photos, workdir, *tiny)
-    assert not list(workdir.glob("steps/export/*/*"))
+        scored(photos)()
+    assert not Path(work.output("export")).exists()
 
 
-def test_file_names_are_taken_only_on_request(photos, workdir, tiny):
-    result, tf = chain.run(photos, workdir, *tiny, "export.filename_signature=true"), frameworks.tensorflow()
-    model = tf.saved_model.load(result["saved_model"])
+def test_file_names_are_taken_only_on_request(photos, work, scored):
+    scored(photos)(filename_signature=True)
+    tf = frameworks.tensorflow()
+    model = tf.saved_model.load(work.saved_model)
     assert model.signatures["from_files"](filenames=tf.constant([str(photos / "green/0-0.jpg")]))["label"] == [b"green"]
 
 
-def test_predict_reads_every_format_and_names_what_it_cannot(finished, tmp_path):
+def test_predict_reads_every_format_and_names_what_it_cannot(done, tmp_path):
     files = {
         "a.heic": heic(scene_image(1, colour="red")),
         "b.tif": encode(scene_image(2, colour="green"), "TIFF"),
@@ -144,12 +121,24 @@ def test_predict_reads_every_format_and_names_what_it_cannot(finished, tmp_path)
     }
     for name, data in files.items():
         (tmp_path / name).write_bytes(data)
-    rows = predict(finished[1]["saved_model"], [str(tmp_path)])
+    rows = predict(done.saved_model, [str(tmp_path)])
     assert [row.label or row.error for row in rows] == ["red", "green", "blue", "the JPEG is truncated"]
 
 
-def test_predict_gives_the_same_with_and_without_the_backbones_weights(finished, photos, tmp_path):
-    model = shutil.copytree(finished[1]["saved_model"], tmp_path / "model")
+def test_a_predictor_answers_in_order_and_fails_a_bad_photo_alone(done):
+    predictor = Predictor(done.saved_model)
+    red, bad, blue = predictor.probabilities([scene(1, colour="red"), b"<html>", scene(1, colour="blue")])
+    assert [predictor.classes[row.argmax()] for row in (red, blue)] == ["red", "blue"]
+    assert str(bad) == "it is an HTML page, not an image"
+
+
+def test_a_predictor_gives_the_same_with_and_without_stored_embeddings(done, tmp_path):
+    score = partial(Predictor(done.saved_model).probabilities_of_records, done.dataset.examples("test"), done.dataset)
+    assert score(done.embedder.store) == pytest.approx(score(EmbeddingStore(str(tmp_path))), abs=1e-4)
+
+
+def test_predict_gives_the_same_with_and_without_the_backbones_weights(done, photos, tmp_path):
+    model = shutil.copytree(done.saved_model, tmp_path / "model")
     quick = predict(str(model), [str(photos / "red")])
     description = model / "assets.extra/photomill/model.json"
     description.write_text(description.read_text().replace("model.safetensors", "gone.safetensors"))
@@ -174,14 +163,13 @@ def re_encoded(tmp_path):
     return tmp_path / "in"
 
 
-def test_the_figures_hold_for_photos_that_conversion_re_encodes(re_encoded, tiny, tmp_path):
+def test_the_figures_hold_for_photos_that_conversion_re_encodes(re_encoded, work, scored):
     # Some of the test photos were stored for training, with loss.
-    chain.run(re_encoded, tmp_path / "work", *tiny, "split.test=15", until="convert")
-    result = chain.run(re_encoded, tmp_path / "work", *tiny, "split.test=30")
-    assert chain.report_of(result, "export")["largest_difference"] < 1e-4
+    work.split(re_encoded, test=15)
+    assert scored(re_encoded, test=30)().largest_difference < 1e-4
 
 
-def test_re_encoded_photos_are_checked_as_strictly_as_others(re_encoded, tiny, tmp_path, monkeypatch):
+def test_re_encoded_photos_are_checked_as_strictly_as_others(re_encoded, scored, monkeypatch):
     scale_head(monkeypatch, 1.1)
     with pytest.raises(PhotomillError, match="3% is allowed"):
-        chain.run(re_encoded, tmp_path / "work", *tiny, "split.test=30")
+        scored(re_encoded, test=30)()

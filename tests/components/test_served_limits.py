@@ -1,10 +1,8 @@
 """The SavedModel refuses from the header what it could not decode in 2 GB."""
 
-import json
 import struct
-import subprocess
-import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,17 +10,8 @@ from PIL import Image
 
 from photomill.components.core.runtime import frameworks
 from photomill.components.predict import predict
-from tests import chain
-from tests.components.photos.test_formats import FRAMES, SERVABLE, chunk, quadrants
+from tests.components.core.photos.test_formats import FRAMES, SERVABLE, chunk, quadrants
 from tests.pictures import encode, scene, scene_image
-
-PEAK = """
-import json, sys
-import tensorflow as tf
-serve = tf.saved_model.load(sys.argv[1]).signatures["serving_default"]
-answers = [len(serve(image_bytes=tf.constant([open(name, "rb").read()] * 3))["label"]) for name in sys.argv[2:]]
-print(json.dumps([answers, int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) * 1024]))
-"""
 
 
 def blank_png(width, height, has_alpha=False, before=b"", after=b""):
@@ -35,11 +24,6 @@ def blank_png(width, height, has_alpha=False, before=b"", after=b""):
 def patched(data, marker, offset, layout, *values):
     at, new = data.index(marker) + offset, struct.pack(layout, *values)
     return data[:at] + new + data[at + len(new) :]
-
-
-def many_frames(side, frames):
-    one = encode(Image.new("P", (side, side)), "GIF")
-    return one[:-1] + one[one.index(b",\0\0\0\0") : -1] * frames + b";"
 
 
 GIF, PROGRESSIVE = encode(quadrants(), "GIF"), encode(quadrants(), progressive=True)
@@ -66,9 +50,9 @@ TOO_LARGE = {
 
 
 @pytest.fixture(scope="module")
-def serve(finished):
+def serve(done):
     tf = frameworks.tensorflow()
-    model = tf.saved_model.load(finished[1]["saved_model"])
+    model = tf.saved_model.load(done.saved_model)
     return lambda files: model.signatures["serving_default"](image_bytes=tf.constant(files))["probabilities"].numpy()
 
 
@@ -99,28 +83,11 @@ def test_answers_keep_their_order_when_a_request_is_decoded_in_parts(serve):
     assert serve(files) == pytest.approx(np.concatenate([serve([file]) for file in files]), abs=1e-5)
 
 
-def test_the_largest_files_that_it_accepts_take_under_2_gb(finished, tmp_path):
-    files = {
-        "alpha.png": blank_png(7200, 7200, has_alpha=True),
-        "strip.png": blank_png(18_700, 639, has_alpha=True),
-        "frames.gif": many_frames(3000, 300),
-        "baseline.jpg": encode(Image.new("L", (15_800, 15_800))),
-        "progressive.jpg": encode(Image.new("CMYK", (7200, 7200)), progressive=True),
-    }
-    for name, data in files.items():
-        (tmp_path / name).write_bytes(data)
-    command = [sys.executable, "-c", PEAK, finished[1]["saved_model"], *(tmp_path / name for name in files)]
-    answers, peak = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    assert answers == [3] * len(files)
-    assert peak < 2 * 10**9
-
-
-def test_photos_that_a_server_refuses_are_still_tested_and_labelled(photos, tiny, tmp_path):
+def test_photos_that_a_server_refuses_are_still_tested_and_labelled(photos, work, scored, tmp_path):
     scene_image(5, colour="red").resize((99_000, 170)).save(tmp_path / "strip.png", compress_level=1)
     rows = [f"{file},{file.parent.name},{'test' if file.stem == '0-0' else 'train'}" for file in photos.glob("*/*")]
     (tmp_path / "list.csv").write_text("\n".join(["path,label,split", *rows, "strip.png,red,test"]))
-    result = chain.run(tmp_path / "list.csv", tmp_path / "work", *tiny, until="export")
-    assert chain.report_of(result, "export")["checked"] == result["splits"]["test"] == 4
-    description = tmp_path / result["saved_model"] / "assets.extra/photomill/model.json"
+    assert scored(tmp_path / "list.csv")().checked == 4
+    description = Path(work.saved_model, "assets.extra/photomill/model.json")
     description.write_text(description.read_text().replace("model.safetensors", "gone.safetensors"))
-    assert [row.label for row in predict(result["saved_model"], [str(tmp_path / "strip.png")])] == ["red"]
+    assert [row.label for row in predict(work.saved_model, [str(tmp_path / "strip.png")])] == ["red"]

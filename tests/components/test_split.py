@@ -1,8 +1,6 @@
 import hashlib
-import io
 import shutil
 from collections import Counter
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -15,19 +13,14 @@ from photomill.components.core.store import storage
 from photomill.components.split import near_duplicates
 from photomill.pipeline.demo import write_demo_photos
 from tests import chain
+from tests.components.work import Work
 from tests.pictures import encode, scene, scene_image, write_classes
 
 IDS = st.binary(max_size=8).map(lambda data: hashlib.sha256(data).hexdigest())
 
 
-def split(source, workdir, *settings):
-    return chain.run(source, workdir, *settings, until="split")
-
-
-def by_content(result):
-    return {
-        Path(row["source"]).read_bytes(): row["split"] for row in chain.index(result) if row["status"] == "accepted"
-    }
+def by_content(work):
+    return {photo.original(): photo.split for photo in work.index() if photo.status == "accepted"}
 
 
 def test_the_default_is_80_10_10_and_never_changes():
@@ -58,36 +51,31 @@ def test_a_held_out_photo_never_moves_into_train(identity, supplied, data):
     assert placed == asked or (placed != "train" and placed not in supplied)
 
 
-def test_splits_survive_changes_and_the_shards_follow(tmp_path):
+def test_splits_survive_changes_and_the_shards_follow(work, tmp_path):
     source = write_classes(tmp_path / "in")
-    before = by_content(split(source, tmp_path / "work"))
+    work.split(source)
+    before = by_content(work)
     for number, file in enumerate(sorted(source.glob("red/*"))[:20]):
         file.rename(source / ("blue" if number % 2 else "red") / f"renamed{number}.jpg")
     for file in sorted(source.glob("green/*"))[:10]:
         file.unlink()
     write_classes(source, 10, seed=1)
-    for workdir, settings in (
-        (tmp_path / "work", ()),
-        (tmp_path / "fresh", ()),
-        (tmp_path / "work", ["split.eval=30"]),
-    ):
-        result = split(source, workdir, *settings)
-        assert settings or all(before.get(data, name) == name for data, name in by_content(result).items())
-        for name, shards in chain.read_json(result["records"]).items():
-            rows = [
-                (row["label"], Path(row["source"]).read_bytes()) for row in chain.index(result) if row["split"] == name
-            ]
-            assert sorted(record[1:] for record in chain.records_in(shards)) == sorted(rows)
-            assert len(rows) == result["splits"][name]
+    for place, settings in ((work, {}), (Work(tmp_path / "fresh"), {}), (work, {"eval": 30})):
+        sizes = place.split(source, **settings).splits
+        assert settings or all(before.get(data, name) == name for data, name in by_content(place).items())
+        for name in SPLITS:
+            rows = [(photo.label, photo.original()) for photo in place.index() if photo.split == name]
+            assert sorted(record[1:] for record in chain.records_in(place.dataset.shards(name))) == sorted(rows)
+            assert len(rows) == sizes[name]
 
 
-def test_a_group_stays_together(photos, tmp_path):
-    rows = chain.index(split(photos, tmp_path, r"source.group_pattern=-(\d+)\.jpg"))
-    assert len({(storage.name(row["source"]), row["split"]) for row in rows}) == 60
-    assert {row["split"] for row in rows} == set(SPLITS)
+def test_a_group_stays_together(photos, work):
+    work.split(photos, group_pattern=r"-(\d+)\.jpg")
+    assert len({(storage.name(photo.source), photo.split) for photo in work.index()}) == 60
+    assert {photo.split for photo in work.index()} == set(SPLITS)
 
 
-def test_supplied_splits_are_respected_and_checked_for_copies(tmp_path, monkeypatch):
+def test_supplied_splits_are_respected_and_checked_for_copies(work, tmp_path, monkeypatch):
     for seed, name in enumerate(["train", "val", "test"]):
         write_classes(tmp_path / "in" / name, 5, seed=seed)
     original, folder = scene_image(7, (400, 300)), tmp_path / "in"
@@ -98,30 +86,28 @@ def test_supplied_splits_are_respected_and_checked_for_copies(tmp_path, monkeypa
     ImageDraw.Draw(original).rectangle((200, 150, 210, 160), "black")
     (folder / "test/blue/with-a-defect.jpg").write_bytes(encode(original))
 
-    result = split(folder, tmp_path / "work")
-    rows = {storage.name(row["source"]): (row["split"], row["status"]) for row in chain.index(result)}
+    result = work.split(folder)
+    rows = {storage.name(photo.source): (photo.split, photo.status) for photo in work.index()}
     assert rows["original.jpg"] == ("train", "accepted")
     assert rows["smaller.jpg"] == ("test", "near_duplicate")
     assert rows["other-format.png"] == ("eval", "near_duplicate")
     assert rows["same.jpg"] == ("", "duplicate")
     assert rows["with-a-defect.jpg"] == ("test", "accepted")
-    assert result["splits"] == {"train": 16, "eval": 15, "test": 16}
+    assert result.splits == {"train": 16, "eval": 15, "test": 16}
 
     # A later run finds the same copies without comparing the photos again.
     monkeypatch.delattr(near_duplicates, "_open")
     (folder / "test/red/same.jpg").unlink()
-    assert split(folder, tmp_path / "work")["images"]["near_duplicate"] == 2
+    assert work.split(folder).images["near_duplicate"] == 2
 
 
-def test_look_alike_digits_are_not_taken_for_copies(tmp_path):
-    source = write_demo_photos(str(tmp_path / "digits"))
-    result = split(source, tmp_path / "work")
-    assert result["images"] == {"accepted": 1797, "rejected": 0, "new": 1797}
-    assert chain.report_of(result, "split")["look_alikes"] == []
-    assert Image.open(io.BytesIO(Path(chain.index(result)[0]["source"]).read_bytes())).format == "JPEG"
+def test_look_alike_digits_are_not_taken_for_copies(work, tmp_path):
+    report = work.split(write_demo_photos(str(tmp_path / "digits")))
+    assert (report.images, report.look_alikes) == ({"accepted": 1797, "rejected": 0}, [])
+    assert Image.open(work.index()[0].source).format == "JPEG"
 
 
-def test_small_classes_get_a_message(tmp_path):
+def test_small_classes_get_a_message(work, tmp_path):
     source = write_classes(tmp_path / "in")
     for label, wanted in (("only_train", "train"), ("only_test", "test")):
         (source / label).mkdir()
@@ -129,13 +115,13 @@ def test_small_classes_get_a_message(tmp_path):
         (source / label / "1.jpg").write_bytes(
             next(data for data in photos if Buckets(10, 10, ()).split(hashlib.sha256(data).hexdigest()) == wanted)
         )
-    result = split(source, tmp_path / "work")
-    assert "none of their photos fell in train: only_test" in result["notices"][0]
-    assert "Too small to appear in test, so they have no scores: only_train (1 photo)" in result["notices"][2]
+    result = work.split(source)
+    assert "none of their photos fell in train: only_test" in result.notices[0]
+    assert "Too small to appear in test, so they have no scores: only_train (1 photo)" in result.notices[2]
 
 
-def test_too_little_data_is_refused(tmp_path):
+def test_too_little_data_is_refused(work, tmp_path):
     with pytest.raises(InputError, match="only one class, 'red'"):
-        split(write_classes(tmp_path / "one", 5, ["red"]), tmp_path / "work")
+        work.split(write_classes(tmp_path / "one", 5, ["red"]))
     with pytest.raises(InputError, match=r"Too few photos: .* would be empty"):
-        split(write_classes(tmp_path / "few", 1, ["red", "blue"]), tmp_path / "work")
+        work.split(write_classes(tmp_path / "few", 1, ["red", "blue"]))

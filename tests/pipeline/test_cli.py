@@ -116,3 +116,20 @@ def test_embed_and_transform_need_nothing_of_each_other(photos, tiny, tmp_path):
     result = json.loads(chain.cli("embed", *words).stdout)
     assert (list(result["seconds"]), result["embedded"]) == (["convert", "split", "embed"], 180)
     assert not imported_by("embed", *words, "--set=image.resize=pad") & HEAVY
+
+
+AFTERWARDS = """
+import sys
+from photomill.pipeline.config import load_config
+from photomill.pipeline.runner import run
+run(load_config(images=sys.argv[1], workdir=sys.argv[2]), until="transform")
+import pandas, pyarrow, tensorflow, jax, sklearn
+assert len(pyarrow.table(pandas.DataFrame({"a": [1]}))) == 1 and tensorflow.keras.layers.Dense
+run(load_config(None, ["beam.runner=DataflowRunner"], images=sys.argv[1], workdir=sys.argv[3]), until="convert")
+"""
+
+
+def test_a_program_keeps_its_libraries_after_a_run_and_is_told_of_beams_connectors(photos, tmp_path):
+    command = [sys.executable, "-c", AFTERWARDS, photos, tmp_path / "one", tmp_path / "two"]
+    errors = subprocess.run(command, capture_output=True, text=True).stderr
+    assert "Import apache_beam before the first run" in errors.splitlines()[-1]

@@ -14,9 +14,11 @@ from photomill.pipeline.runs.advancing import advance
 from photomill.pipeline.runs.beginning import Request, new_run
 from photomill.pipeline.steps import STEPS
 from tests import chain
-from tests.components.sources.test_listing import write_tfrecord
+from tests.components.core.sources.test_listing import write_tfrecord
 from tests.pictures import scene, write_classes
 from tests.pipeline.test_recipes import floats
+
+pytestmark = pytest.mark.usefixtures("one_core")
 
 CACHED = [name for name, step in STEPS.items() if step.key]
 ALL = " ".join(CACHED)

@@ -14,9 +14,9 @@ from photomill.components.core.models.weights import fetch_weights
 from photomill.pipeline import runner
 from photomill.pipeline.config import load_config
 from tests import chain
-from tests.components.sources.test_listing import write_tfrecord
+from tests.components.core.sources.test_listing import write_tfrecord
 from tests.pictures import write_classes
-from tests.pipeline.test_workers import fingerprints
+from tests.pipeline.launchers.test_workers import fingerprints
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -96,6 +96,7 @@ def test_galaxies_under_mpirun(photos, tmp_path):
     ]
     write_tfrecord(tmp_path / "in/galaxies.tfrecords", rows)
     small = ["source.record_shape=[32,32,1]", "image.size=32", "train.max_steps=3", "train.batch_size=8"]
+    small.append("model.backbone=efficientnet_b0")
     mpirun = [
         "mpirun",
         "-n",

@@ -15,6 +15,8 @@ from photomill.components.core.serving.saved_model import TRAINED_FOLDER
 from tests import chain
 from tests.pictures import write_classes
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 SCRATCH = [
     "model.backbone=small_cnn",
     "image.size=32",

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.dataset import Example
+from ..runtime.errors import DamagedFile
+from ..runtime.progress import count
 from ..store import formats, storage
 from ..store.keys import digest, digests_in
 from .encoder import Encoder
@@ -22,6 +24,12 @@ class EmbeddingStore(NamedTuple):
 
     def folder(self, encoder: Encoder) -> str:
         return f"{self.location}/{encoder.key}"
+
+    def require(self, encoder_key: str, examples: Sequence[Example]) -> None:
+        """Raises `DamagedFile` if any of the examples has no row."""
+        folder = f"{self.location}/{encoder_key}"
+        if lost := {example.id for example in examples} - ids_in(_segments_in(folder)):
+            raise DamagedFile(folder, f"it lacks {count(len(lost), 'embedding')}")
 
     def segments(self, encoder: Encoder, exact: bool = False) -> list[str]:
         return [file for file in _segments_in(self.folder(encoder)) if not (exact and file.endswith(ROUGH))]

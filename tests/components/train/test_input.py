@@ -4,8 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from photomill.components.core.data.canvases import CanvasReader
-from photomill.components.core.data.dataset import Dataset
-from photomill.components.core.data.records import RecordStore
 from photomill.components.core.photos.picture import Geometry
 from photomill.components.core.photos.pixels import on_canvas
 from photomill.components.core.runtime import frameworks
@@ -28,8 +26,8 @@ def test_workers_read_disjoint_rows_in_equal_steps_and_score_each_once(photos, h
 
 @pytest.mark.parametrize("in_processes", [False, True])
 @pytest.mark.parametrize("room", [0, 25, 1000])
-def test_photos_are_the_same_whether_kept_or_streamed(finished, room, in_processes):
-    dataset = Dataset(finished[1]["index"].removesuffix("/index.csv"), RecordStore(f"{finished[0]}/records/320"))
+def test_photos_are_the_same_whether_kept_or_streamed(done, room, in_processes):
+    dataset = done.dataset
     examples, geometry = dataset.examples("train"), Geometry(size=16, canvas=16, resize="crop")
     loader = PhotoLoader(CanvasReader(dataset.store, geometry, in_processes), examples, room * 16 * 16 * 3)
     loader.fill(np.arange(len(examples)))

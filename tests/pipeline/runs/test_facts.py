@@ -10,6 +10,8 @@ from photomill.components.core.runtime.errors import InputError
 from tests import chain
 from tests.pictures import write_classes
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 # Its accuracy is that of a guess.
 UNTRAINED = ["train.optimizer=sgd", "train.learning_rate=1e-9", "train.epochs=1"]
 OPEN_GATE = ["gate.min_accuracy=0", "gate.min_class_recall=0", "gate.significance=0"]

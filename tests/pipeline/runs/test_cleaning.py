@@ -2,11 +2,15 @@ import json
 import os
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from photomill.pipeline.config import load_config
 from photomill.pipeline.runs.cleaning import clean
 from photomill.pipeline.wiring.publishing import promote
 from tests import chain
 from tests.pictures import write_classes
+
+pytestmark = pytest.mark.usefixtures("one_core")
 
 
 def edit_record(workdir, run, change):

@@ -16,7 +16,7 @@ from tests import chain
 from tests.pictures import write_classes
 from tests.pipeline.test_training import SCRATCH, network
 
-WITH_HOOKS = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+WITH_HOOKS = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3])}
 TWO_TENSORFLOW_DEVICES = """
 from photomill.components.core.runtime import frameworks
 from photomill.pipeline.cli import main

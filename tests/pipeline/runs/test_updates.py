@@ -9,6 +9,8 @@ from photomill.components.train import update
 from tests import chain
 from tests.pictures import scene, write_classes
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 
 @pytest.fixture(autouse=True)
 def large(monkeypatch):

@@ -15,6 +15,8 @@ from photomill.pipeline.wiring.publishing import promote
 from tests import chain
 from tests.pictures import scene, write_classes
 
+pytestmark = pytest.mark.usefixtures("one_core")
+
 CACHES = [
     "records/*/shards/*.tfrecord",
     "records/*/shards/subsets/*",

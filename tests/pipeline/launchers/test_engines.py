@@ -61,3 +61,12 @@ def test_resources_go_from_the_default_to_the_step_to_the_role():
 def test_a_launch_that_cannot_work_is_refused_at_once(settings, message):
     with pytest.raises(InputError, match=message):
         load_config(None, settings)
+
+
+def test_embed_goes_where_train_does_with_its_resources_unless_it_has_its_own():
+    settings = [*KUBERNETES, "workdir=gs://a/b", "launch.steps=train"]
+    resources = "launch.resources={{default: {{image: a}}, train: {{gpus: 1, cores: 4}}, {}}}"
+    launch = load_config(None, [*settings, resources.format("")]).launch
+    assert (set(launch.remote_steps), launch.resources_of("embed").gpus) == ({"embed", "train"}, 1)
+    own = load_config(None, [*settings, resources.format("embed: {gpus: 2}")]).launch.resources_of("embed")
+    assert (own.gpus, own.cores) == (2, 4)
