@@ -17,7 +17,7 @@ STEPS = {
         needs=lambda config: [],
         key=converting.key,
         make=converting.make,
-        prepare=converting.keep_old_index,
+        prepare=lambda run, output: None,  # The old index tells a recorded run which photos were its own.
         check=converting.check_records,
         defining=("index.csv",),
     ),

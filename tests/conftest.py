@@ -22,7 +22,7 @@ def tiny_weights(tmp_path_factory):
     from photomill.components.core.runtime import frameworks
 
     frameworks.keras().utils.set_random_seed(1)
-    from photomill.components.core.models.backbones import build_backbone
+    from photomill.components.core.models.on_keras import build_backbone
 
     weights = tmp_path_factory.mktemp("weights") / "model.safetensors"
     save_file(build_backbone("small_cnn", 32, None).current_tensors(), weights)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from photomill.components.core.models.backbones import build_backbone
+from photomill.components.core.models.on_keras import build_backbone
 from photomill.components.core.models.weights import load_tensors
 
 model = build_backbone(sys.argv[1], 224, load_tensors(sys.argv[1], None)).model

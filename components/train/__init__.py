@@ -4,9 +4,9 @@ import hashlib
 import resource
 import sys
 import time
-from contextlib import closing
 
 import numpy as np
+import safetensors.numpy
 
 from ..core.data.dataset import Dataset
 from ..core.data.reports import TrainReport, TransformReport
@@ -14,7 +14,6 @@ from ..core.models.embedder import Embedder
 from ..core.models.encoder import TUNED_BACKBONE, Encoder
 from ..core.models.method import Method
 from ..core.models.trained import NEVER, Head, TrainedModel, apply_head
-from ..core.runtime import frameworks
 from ..core.runtime.cluster import Cluster
 from ..core.runtime.devices import choose_backend
 from ..core.runtime.progress import count, log
@@ -44,15 +43,15 @@ def train(
     examples = dataset.examples("train"), dataset.examples("eval")
     job = Job(dataset, embedder, start.encoder, method, cluster, output, list(counts), *examples, offsets)
     if cluster.me.role == "evaluator" or (cluster.has_servers and cluster.rank):
-        frameworks.keras("tensorflow")
         from .parameter_servers import assist
 
         return assist(job)
 
     backend, seen = None, start.seen | {example.id for example in job.train + job.held_out}
     if method.recipe != "probe":
-        with closing(backend := _open_backend(job)):
-            fitted = recipes.ON_KERAS[method.recipe](job, backend)
+        backend = _open_backend(job)
+        fitted = recipes.ON_KERAS[method.recipe](job, backend)
+        backend.close()
     elif update := start.earlier and plan_update(start.earlier, job, analysis.classes):
         fitted, seen = update.fit(), seen | update.model.seen
     else:
@@ -60,8 +59,9 @@ def train(
     if cluster.rank:
         return None
 
-    encoder = _save_backbone(job.encoder, fitted.tensors, output) if fitted.tensors else job.encoder
+    encoder = job.encoder
     if fitted.tensors:
+        encoder = _save_backbone(encoder, fitted.tensors, output)
         # The embed step could not know these weights, and the accelerator is here. No test label is read.
         embedder.add_missing(encoder, job.held_out + dataset.examples("test"))
     held_out = fitted.held_out or Labelled(embedder.features(encoder, job.held_out), job.labels(job.held_out))
@@ -88,7 +88,6 @@ def _open_backend(job: Job) -> Backend:
     if choose_backend(job.method.train) == "jax":
         from .jax_backend import JaxBackend as Chosen
     elif job.cluster.has_servers:
-        frameworks.keras("tensorflow")
         from .parameter_servers.chief import ParameterServerBackend as Chosen
     else:
         from .tf_backend import TensorFlowBackend as Chosen
@@ -99,8 +98,6 @@ def _open_backend(job: Job) -> Backend:
 
 
 def _save_backbone(encoder: Encoder, tensors: dict[str, np.ndarray], output: str) -> Encoder:
-    import safetensors.numpy
-
     data, location = safetensors.numpy.save(tensors), f"{output}/{TUNED_BACKBONE}"
     storage.write(location, data)
     return encoder.model_copy(update={"weights": location, "weights_identity": hashlib.sha256(data).hexdigest()})

@@ -57,11 +57,15 @@ class Session(ABC):
     def compile(self) -> tuple[Any, Any]:
         """The functions that train on a batch, and score one."""
 
-    @abstractmethod
-    def train(self, steps: range, after_step: Callable[[int], None]) -> np.ndarray: ...
+    def train(self, steps: range, after_step: Callable[[int], None]) -> np.ndarray:
+        totals = []
+        for step, batch in zip(steps, self.batches.take(len(steps)), strict=True):
+            totals.append(self.step(batch))
+            after_step(step)
+        return np.sum(totals, 0)
 
-    @abstractmethod
-    def evaluate(self) -> np.ndarray: ...
+    def evaluate(self) -> np.ndarray:
+        return np.sum([self.score(batch) for batch in self.eval_batches()], 0)
 
     @abstractmethod
     def synchronize(self) -> None:

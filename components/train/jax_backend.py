@@ -85,7 +85,8 @@ class JaxSession(Session):
     def forward_flops(self) -> float:
         # Only the CPU compiler can count without compiling.
         cpu = jax.sharding.SingleDeviceSharding(jax.local_devices(backend="cpu")[0])
-        arguments = ([*map(list, self.variables[:2])], self.feed.eval_batch(0).inputs[:1])
+        *weights, _ = self.variables
+        arguments = ([*map(list, weights)], self.feed.eval_batch(0).inputs[:1])
         shapes = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=cpu), arguments)
         forward = jax.jit(lambda values, inputs: self.model.stateless_call(*values, inputs)[0])
         return float((forward.lower(*shapes).cost_analysis() or {}).get("flops", 0))

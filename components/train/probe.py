@@ -1,22 +1,55 @@
 """Fits a linear head on embeddings with L-BFGS. The problem is convex, so this takes seconds and needs no tuning."""
 
+import math
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import blas, cho_solve, cholesky
 
 from ..core.data.reports import ProbeStage
 from ..core.models.trained import Head
 from .calibration import fit_temperature, kept_epoch
 from .lbfgs import Objective, descend
-from .spread import Spread, parts
 
 # Penalties on the summed loss, strongest first; each fit starts from the one before.
 PENALTIES = (1000.0, 200.0, 40.0, 8.0, 1.5, 0.3)
 # With over twice as many photos, the penalty is chosen on this many, and only the last fit reads them all.
 PATH_PHOTOS = 10_000
+ROWS_AT_ONCE = 2048
+# Ridges within this ratio share a factor. No use of one needs it exact, and each takes as long as ten epochs.
+RIDGE_STEP = 16
+
+
+class Spread:
+    """How embeddings vary. The search for wrong labels starts from this too."""
+
+    def __init__(self, features: np.ndarray) -> None:
+        self.mean, size = features.mean(0, np.float64).astype(np.float32), features.shape[1]
+        # Only the lower triangle is filled.
+        self._covariance = np.zeros((size, size), np.float32, "F")
+        for part in parts(features):
+            centred = features[part] - self.mean
+            blas.ssyrk(1 / len(features), centred.T, 1, self._covariance, lower=True, overwrite_c=True)
+        self.variance = float(self._covariance.diagonal().mean()) or 1.0
+        """The variance of an average feature."""
+        self._factors: dict[int, np.ndarray] = {}
+
+    def factor(self, ridge: float) -> np.ndarray:
+        """The lower Cholesky factor of the covariance with about `ridge` added to its diagonal."""
+        # Much below this floor, rounding in float32 could leave the matrix without a factor.
+        step = round(math.log(max(ridge / self.variance, 1e-5 * len(self.mean)), RIDGE_STEP))
+        if step not in self._factors:
+            matrix = self._covariance.copy("F")
+            matrix[np.diag_indices_from(matrix)] += self.variance * RIDGE_STEP**step
+            self._factors[step] = cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+        return self._factors[step]
+
+
+def parts(rows: np.ndarray) -> Iterator[slice]:
+    return (slice(first, first + ROWS_AT_ONCE) for first in range(0, len(rows), ROWS_AT_ONCE))
 
 
 class Labelled(NamedTuple):

@@ -7,8 +7,7 @@ from ..core.settings import TrainSettings
 from .backend import Backend
 from .job import Fitted, Job
 from .plan import EPOCHS
-from .probe import Fitting, fit_probe
-from .spread import Spread
+from .probe import Fitting, Spread, fit_probe
 from .suspects import suspect_labels
 
 # A fitted head is so sure of its training photos that the backbone would get almost no gradient from them.

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.data.canvases import CanvasReader
 from ..core.data.reports import LoopStage
-from ..core.models.backbones import build_backbone
+from ..core.models.on_keras import build_backbone
 from ..core.models.trained import Head
 from ..core.models.weights import load_tensors
 from ..core.runtime.devices import current_device

@@ -9,7 +9,7 @@ from ..core.data.dataset import Example
 from ..core.data.reports import Guess
 from ..core.models.trained import log_softmax
 from .calibration import fit_temperature
-from .spread import Spread, parts
+from .probe import Spread, parts
 
 SHOWN = 20
 

@@ -113,16 +113,6 @@ class TensorFlowSession(Session):
         tf, strategy = frameworks.tensorflow(), self.backend.strategy
         return tf.function(lambda batch: strategy.reduce("SUM", strategy.run(step, (batch,)), None), autograph=False)
 
-    def train(self, steps: range, after_step: Callable[[int], None]) -> np.ndarray:
-        totals = []
-        for step, batch in zip(steps, self.batches.take(len(steps)), strict=True):
-            totals.append(self.step(batch))
-            after_step(step)
-        return np.sum(totals, 0)
-
-    def evaluate(self) -> np.ndarray:
-        return np.sum([self.score(batch) for batch in self.eval_batches()], 0)
-
     def synchronize(self) -> None:
         """Average the BatchNorm statistics, which each worker gathers from its own photos."""
         variables = self.model.non_trainable_variables

@@ -12,8 +12,7 @@ from ..core.models.trained import NEVER, TrainedModel
 from ..core.store import formats
 from .job import Earlier, Fitted, Job
 from .plan import EPOCHS
-from .probe import Fitting, sample_of, update_probe
-from .spread import Spread
+from .probe import Fitting, Spread, sample_of, update_probe
 from .suspects import contradicted, worst
 
 # Photos x classes x width. Below this, fitting on every photo takes a few seconds at most.

@@ -62,11 +62,7 @@ def _summaries(pipeline: Any, examples: list[Example], file: str) -> tuple[Any, 
     # Through a file, since Beam would compress whatever it is handed, several times over.
     with pa.ipc.new_stream(file, table.schema) as writer:
         writer.write_table(table, BATCH_ROWS)
-    return pipeline | beam.Create([file], reshuffle=False) | beam.FlatMap(_batches_in), adapter
-
-
-def _batches_in(file: str) -> list[Any]:
-    return list(pa.ipc.open_stream(file))
+    return pipeline | beam.Create([file], reshuffle=False) | beam.FlatMap(pa.ipc.open_stream), adapter
 
 
 def _preprocessing(classes: Sequence[str], geometry: Geometry, standardization: Standardization) -> Any:

@@ -1,6 +1,11 @@
 """Builds an Airflow DAG from a config file. Parsing reads that file and nothing else."""
 
+import json
 import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -10,17 +15,18 @@ import pendulum
 from airflow.sdk import DAG, Asset, AssetAlias, CronDataIntervalTimetable, Param, get_current_context, task
 from airflow.sdk.exceptions import AirflowFailException
 
+from ...components.core.data.reports import RunResult
 from ...components.core.models.catalog import BACKBONES
 from ...components.core.runtime.errors import InputError
 from ...components.core.sources.partitions import is_dated
 from ..config import DEMO_SOURCE, Config, load_config
 from ..demo import DEMO_DEFAULTS
+from ..launchers.processes import CLEAN_UP_SECONDS, ERROR_PREFIX, child, error_of
 from ..launchers.settings import TRAINING
 from ..runs.run import serving_of
 from ..step_names import PURPOSES
 from ..steps import STEPS, waves
 from .dag_runs import day_of_run, name_of_try
-from .tasks import run_step
 
 SUFFIX = ".photomill.yaml"
 # Trigger form fields that override a setting. None is free text, so the right to trigger is no right to run code.
@@ -80,7 +86,7 @@ def build_dag(dag_id: str, config_file: str | Path | None) -> DAG:
     def execute(step: str) -> dict[str, Any]:
         context: Any = get_current_context()
         try:
-            result = run_step([step, f"--run-id={_run_name(context, step)}", *arguments, *_options(context, config)])
+            result = _run_step([step, f"--run-id={_run_name(context, step)}", *arguments, *_options(context, config)])
         except InputError as error:
             raise AirflowFailException(str(error)) from None
         if result.get("published"):
@@ -146,3 +152,19 @@ def _options(context: Any, config: Config) -> list[str]:
     chosen = [name for name in OVERRIDES if params[name] not in (None, AS_CONFIGURED)]
     options = [f"--set={OVERRIDES[name]}={params[name]}" for name in chosen]
     return [f"--date={day}", *options] if day else options
+
+
+def _run_step(arguments: Sequence[str]) -> RunResult:
+    """What a task does: start `photomill <step>` in a fresh process, and pass on its log and result."""
+    # -P: a module in the current folder must not shadow one of ours.
+    command = [sys.executable, "-P", "-m", "photomill.pipeline", *arguments, "--json"]
+    start = partial(child, command, {}, CLEAN_UP_SECONDS, stderr=subprocess.PIPE)
+    with tempfile.TemporaryFile("w+") as output, start(stdout=output) as process:
+        cause = ""
+        for line in process.stderr or ():
+            print(line, end="", flush=True)
+            cause = line.removeprefix(ERROR_PREFIX).strip() if line.startswith(ERROR_PREFIX) else cause
+        if code := process.wait():
+            raise error_of(code, cause or f"photomill {arguments[0]} ended with status {code}.")
+        output.seek(0)
+        return json.load(output)

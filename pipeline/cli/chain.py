@@ -27,7 +27,7 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Turn labelled photos into a checked, published SavedModel."""
-    _run(configured(config, overrides, images=images, workdir=workdir), day, until, run_id, as_json)
+    _run(configured(config, overrides, images=images, workdir=workdir), day, until, run_id, as_json, resume=False)
 
 
 def demo(
@@ -40,7 +40,7 @@ def demo(
     """Run the whole chain on built-in handwritten digits."""
     from ..demo import DEMO_DEFAULTS
 
-    _run(configured(None, overrides, workdir=workdir, defaults=DEMO_DEFAULTS), day, until, None, as_json)
+    _run(configured(None, overrides, workdir=workdir, defaults=DEMO_DEFAULTS), day, until, None, as_json, resume=False)
 
 
 def step_command(name: str) -> Callable[..., None]:
@@ -78,9 +78,7 @@ def airflow(
     serve(settings, home, port)
 
 
-def _run(
-    config: "Config", day: str | None, until: str, run_id: str | None, as_json: bool, resume: bool = False
-) -> None:
+def _run(config: "Config", day: str | None, until: str, run_id: str | None, as_json: bool, resume: bool) -> None:
     from ...components.core.runtime.cluster import CONTAINED
     from .. import runner
     from . import display

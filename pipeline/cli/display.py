@@ -11,6 +11,7 @@ from rich.text import Text
 
 from ...components.core.data.photo_index import to_csv
 from ...components.core.data.reports import RunResult
+from ...components.core.runtime.errors import InputError
 from ...components.core.runtime.progress import count, tally
 from ...components.core.store import storage
 
@@ -83,3 +84,12 @@ def predictions(rows: Sequence[Any], csv: str | None, as_json: bool) -> None:
         print(f"Wrote {count(len(rows), 'row')} to {csv}.{remark}", file=sys.stderr)
     if as_json or not csv:
         table([row._asdict() for row in rows], as_json)
+
+
+def check_output(csv: str) -> None:
+    """A mistyped `--csv` must not replace a photo or a manifest."""
+    location = storage.absolute(csv)
+    if csv != "-" and storage.exists(location):
+        file = storage.stat(location)
+        if file is None or (file.size and not storage.read(location, 0, 64).startswith(b"source,label,probability")):
+            raise InputError(f"{location} exists and does not hold predictions. Choose another name for --csv.")

@@ -25,7 +25,7 @@ def join(place: Cluster | None, folder: str) -> Iterator[Cluster]:
     if place is None or len(place.members) == 1:
         yield Cluster()
         return
-    # TensorFlow would read it too, and ours may differ from it in who is chief.
+    # TensorFlow would read TF_CONFIG too, and ours may differ from it in who is chief.
     os.environ.pop("TF_CONFIG", None)
     members = place.members if place.members[0].address else _meet(place, folder)
     cluster, finished = place._replace(members=members, chief_done=threading.Event()), threading.Event()

@@ -21,11 +21,6 @@ Result = TypeVar("Result")
 _must_clean_up = threading.Event()
 
 
-def photomill_command(arguments: Sequence[str]) -> list[str]:
-    # -P: a module in the current folder must not shadow one of ours.
-    return [sys.executable, "-P", "-m", "photomill.pipeline", *arguments]
-
-
 @contextlib.contextmanager
 def child(
     command: Sequence[str], environment: Mapping[str, str], patience: float = 0, **options: Any
@@ -103,17 +98,13 @@ def error_of(code: int, cause: str) -> PhotomillError:
     return (InputError if code == InputError.exit_code else PhotomillError)(cause)
 
 
-def with_retries(attempt: Callable[[int], Result], retries: int) -> Result:
-    for number in range(retries):
-        try:
-            return attempt(number)
-        except (InputError, DamagedFile):
-            raise
-        except PhotomillError as error:
-            log.warning(f"{error} Restarting from the last checkpoint.")
+def with_retries(attempt: Callable[[int], Result], retries: int, number: int = 0) -> Result:
     try:
-        return attempt(retries)
+        return attempt(number)
     except PhotomillError as error:
-        if retries and not isinstance(error, InputError | DamagedFile):
+        if not retries or isinstance(error, InputError | DamagedFile):
+            raise
+        if number == retries:
             raise PhotomillError(f"Training failed {retries + 1} times (train.retries={retries}). {error}") from None
-        raise
+        log.warning(f"{error} Restarting from the last checkpoint.")
+    return with_retries(attempt, retries, number + 1)

@@ -20,6 +20,9 @@ from .recorded_settings import outdated_settings
 from .run import Run
 from .step import Step
 
+# A manifest, and the seconds that other processes took to make the output, if they did.
+Made = tuple[Manifest[Any], float]
+
 
 class Diverged(Exception):
     """Repeating a run would give something else, so it has to be a new run."""
@@ -79,10 +82,8 @@ def _whole(run: Run, step: Step, key: str) -> Manifest[Any] | None:
         return None
 
 
-def _begin(
-    run: Run, step: Step, key: str, held: ExitStack, is_beside: bool
-) -> Callable[[], tuple[Manifest[Any], float]]:
-    """Start any processes that the step takes. The function makes it or waits for it, and gives their seconds."""
+def _begin(run: Run, step: Step, key: str, held: ExitStack, is_beside: bool) -> Callable[[], Made]:
+    """Start any processes that the step takes, and return a function that waits for them, or else makes it here."""
     if step.key is None:
         return lambda: (Manifest(cast(Report, step.make(run, run.folder)), {}), 0)
     output, is_group = run.output(step.name, key), step.uses_workers(run.config) and group.is_wanted(run.config.train)
@@ -91,7 +92,7 @@ def _begin(
     is_apart = is_group or (is_beside and group.has_room_beside(run.config))
     wait = held.enter_context(group.started(run, step, output, is_group)) if is_apart else None
 
-    def finish() -> tuple[Manifest[Any], float]:
+    def finish() -> Made:
         with naming_a_full_disk():
             report, seconds = wait() if wait else (cast(Report, step.make(run, output)), 0)
         return outputs.finish(output, report, step.defining, run.generation), seconds

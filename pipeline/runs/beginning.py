@@ -51,7 +51,8 @@ def begun(request: Request, has_sibling: bool = False) -> Iterator[Run]:
         generation, notices = caches.check(workdir)
         for notice in notices:
             log.warning(f"  {notice}")
-        unnamed, is_shared = None if request.run_id else new_run(request), has_sibling and request.is_recorded
+        unnamed = None if request.run_id else new_run(request)
+        is_shared = has_sibling and request.is_recorded
         with lock(f"{workdir}/locks/run-{unnamed.facts.id if unnamed else request.run_id}", is_shared):
             run = _new_or_repeated(unnamed) if unnamed else _named(request)
             run.is_shared, run.generation, run.notices = is_shared, generation, notices + run.notices

@@ -14,6 +14,9 @@ from .facts import readable_facts
 from .outputs import whole_manifest
 from .run import Run
 
+if TYPE_CHECKING:
+    from ...components.train.job import Earlier
+
 
 def class_order(known: Sequence[str], present: Sequence[str]) -> list[str]:
     """The served model's classes keep their ids, even if one before them has lost its photos. New ones follow."""
@@ -43,10 +46,6 @@ def _picture(run: Run) -> Picture:
     if standardization == "dataset":
         return run.report(TransformReport).picture
     return Picture.of(geometry, standardization)
-
-
-if TYPE_CHECKING:
-    from ...components.train.job import Earlier
 
 
 def recipe(run: Run) -> str:
@@ -92,10 +91,8 @@ def encoder(run: Run) -> Encoder:
 
 def served_backbone(run: Run) -> str | None:
     """The folder of the served model, if fine-tuning is to start from it."""
-    served = _served(run)
-    if not (run.config.train.from_served and served) or why_not_from_served(run):
-        return None
-    return run.serving.folder(served.number)
+    number, is_asked = run.facts.served_number, run.config.train.from_served
+    return run.serving.folder(number) if is_asked and number and not why_not_from_served(run) else None
 
 
 def why_not_from_served(run: Run) -> str:

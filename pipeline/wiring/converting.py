@@ -42,10 +42,6 @@ def _lacks_listed_files(output: str) -> bool:
     return bool(manifest and manifest.report.images["rejected"]) and has_vanished_files(output)
 
 
-def keep_old_index(run: Run, output: str) -> None:
-    """The index tells a recorded run which photos were its own, so the folder is not emptied."""
-
-
 def make(run: Run, output: str) -> ConvertReport:
     from ...components.convert import convert
     from ...components.convert.batch import Target

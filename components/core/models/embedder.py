@@ -61,11 +61,11 @@ class Embedder:
 
     def features(self, encoder: Encoder, examples: Sequence[Example], exact: bool = True) -> np.ndarray:
         """One row per example. The embed step has stored them, unless they were lost or the backbone is newer."""
-        if (found := self.store.find(encoder, examples, exact)) is None:
+        for _ in range(2):
+            if (found := self.store.find(encoder, examples, exact)) is not None:
+                return found
             self.add_missing(encoder, examples, exact)
-        if found is None and (found := self.store.find(encoder, examples, exact)) is None:
-            raise PhotomillError(f"Embeddings have vanished from {self.store.folder(encoder)}. Run it again.")
-        return found
+        raise PhotomillError(f"Embeddings keep vanishing from {self.store.folder(encoder)}.")
 
     def add_missing(
         self, encoder: Encoder, examples: Sequence[Example], exact: bool = True, rank: int = 0, ranks: int = 1

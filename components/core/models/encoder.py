@@ -36,7 +36,7 @@ class Encoder(Settings):
     def build(self) -> Any:
         """The backbone as a Keras model, for inference."""
         keras = frameworks.keras()
-        from .backbones import build_backbone
+        from .on_keras import build_backbone
 
         # A user's own model may draw its weights at random, and every process must draw the same.
         keras.utils.set_random_seed(0)

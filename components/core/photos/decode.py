@@ -24,6 +24,7 @@ _SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|RIFF....WEBP|GIF8|BM|(II|MM)([*+
 # All of a JPEG is read at any reduction, so checking one needs only enough pixels for its summary.
 CHECK_SIDE = 28
 _DAMAGE_WARNINGS = ("premature end", "bad huffman", "bad arithmetic", "instead of rst")
+_EXIF = {b"\xff\xd8": picture.EXIF_IN_JPEG, b"\x89PNG": picture.EXIF_IN_PNG, b"RIFF": picture.EXIF_IN_WEBP}
 _TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -205,16 +206,8 @@ def _heif_format() -> str:
 
 def orientation(data: bytes) -> int:
     """The EXIF orientation, found just as the served graph finds it. TIFF and HEIC decoders apply their own."""
-    if data.startswith(b"\xff\xd8"):
-        marker, gap, reach = picture.EXIF_IN_JPEG
-    elif data.startswith(b"\x89PNG"):
-        marker, gap, reach = picture.EXIF_IN_PNG
-    elif data.startswith(b"RIFF"):
-        marker, gap, reach = picture.EXIF_IN_WEBP
-    else:
-        return 1
-    found = data.find(marker, 0, reach)
-    if found < 0:
+    marker, gap, reach = next((place for magic, place in _EXIF.items() if data.startswith(magic)), (b"", 0, 0))
+    if not marker or (found := data.find(marker, 0, reach)) < 0:
         return 1
     start = found + len(marker) + gap
     exif = data[start : start + picture.EXIF_BYTES].removeprefix(picture.EXIF_IN_JPEG[0])

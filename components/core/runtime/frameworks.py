@@ -17,8 +17,8 @@ from typing import Any
 
 from .errors import InputError
 
-# What these libraries import just because it is installed. A program can still import any of it afterwards.
-# Leaving it out saves TensorFlow 1.5 s, and a conversion on this machine 1 s.
+# Modules that TensorFlow and Beam import just because they are installed. A program can still import them later.
+# Leaving them out saves TensorFlow 1.5 s, and a local conversion 1 s.
 _UNUSED_BY_TENSORFLOW = ("keras.src", "jax")
 _UNUSED_BY_LOCAL_BEAM = (
     *("apache_beam.io.gcp", "google.cloud", "google.api_core", "google.auth", "googleapiclient"),

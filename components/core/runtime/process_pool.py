@@ -15,6 +15,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from loky import BrokenProcessPool, ProcessPoolExecutor
+
 from .errors import PhotomillError
 from .parallel import thread_limits
 
@@ -24,8 +26,6 @@ _pools: "weakref.WeakValueDictionary[str, ProcessPool]" = weakref.WeakValueDicti
 class ProcessPool:
     def __init__(self, size: int, module: str) -> None:
         """The processes import `module` at once, while the caller gets ready."""
-        from loky import ProcessPoolExecutor
-
         # loky's tracker frees the semaphores of a process that ends abruptly, as the CLI does, and need not say so.
         sys.warnoptions.append("ignore:resource_tracker")
         start = {"initializer": _prepare, "initargs": (os.getpid(), module), "env": thread_limits(1)}
@@ -35,8 +35,6 @@ class ProcessPool:
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Wait for a free process and for its answer."""
-        from loky import BrokenProcessPool
-
         try:
             return self._executor.submit(function, *arguments).result()
         except BrokenProcessPool as error:

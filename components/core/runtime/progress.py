@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from .errors import PhotomillError
 
@@ -64,12 +64,9 @@ def polled_bar(description: str, total: int, done: Callable[[], int]) -> Iterato
     finished = threading.Event()
 
     def poll() -> None:
-        with bar(description, total) as show:
+        with bar(description, total) as show, suppress(PhotomillError):
             while not finished.wait(0.5):
-                try:
-                    show(done())
-                except PhotomillError:
-                    return
+                show(done())
 
     poller = threading.Thread(target=poll, daemon=True)
     poller.start()

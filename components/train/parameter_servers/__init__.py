@@ -13,10 +13,8 @@ from ...core.runtime import frameworks
 from ...core.runtime.cluster import Cluster
 from ...core.runtime.devices import claim_device
 from ...core.settings import TrainSettings
-from .. import stepwise
 from ..feed import Feed
 from ..job import Job
-from .checkpoint_scores import score_checkpoints
 
 
 def assist(job: Job) -> None:
@@ -24,6 +22,9 @@ def assist(job: Job) -> None:
     role, recipe, stages = job.cluster.me.role, job.method.recipe, []
     device: Any = {"worker": job.method.train.device, "ps": "cpu", "evaluator": "auto"}[role]
     claim_device(TrainSettings(backend="tensorflow", device=device), job.cluster)
+    from .. import stepwise
+    from .checkpoint_scores import score_checkpoints
+
     if role != "ps" and (recipe == "head" or (recipe == "fine_tune" and not job.method.has_plain_head)):
         features = job.features()
         stages.append(("head", stepwise.head_feed(job, features, None), lambda: stepwise.head_model(job, features)))

@@ -7,8 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from photomill.components.core.data.dataset import Example
 from photomill.components.core.models.trained import apply_head, log_softmax
 from photomill.components.train.calibration import fit_temperature
-from photomill.components.train.probe import Fitting, Labelled, fit_probe, sample_of, update_probe
-from photomill.components.train.spread import Spread
+from photomill.components.train.probe import Fitting, Labelled, Spread, fit_probe, sample_of, update_probe
 from photomill.components.train.suspects import suspect_labels
 
 

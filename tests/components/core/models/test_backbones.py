@@ -61,7 +61,7 @@ def test_openvino_is_loaded_without_its_telemetry():
 
 def test_efficientnet_b1_has_the_published_size():
     frameworks.keras()
-    from photomill.components.core.models.backbones import build_backbone
+    from photomill.components.core.models.on_keras import build_backbone
 
     model = build_backbone("efficientnet_b1", 32, None).model
     # timm's 7,794,184 parameters, less its ImageNet classifier.
