@@ -22,7 +22,8 @@ pytestmark = pytest.mark.usefixtures("one_core")
 
 CACHED = [name for name, step in STEPS.items() if step.key]
 ALL = " ".join(CACHED)
-FROM_SPLIT, FROM_TRANSFORM, FROM_EMBED, FROM_TRAIN = (ALL[ALL.index(step) :] for step in CACHED[1:5])
+FROM_SPLIT, FROM_TRANSFORM = ALL[ALL.index("split") :], ALL[ALL.index("transform") :]
+FROM_EMBED, FROM_TRAIN = ALL[ALL.index("embed") :], ALL[ALL.index("train") :]
 # The same photos in the same splits give the same model, however they were listed.
 INDEX = "convert split"
 # Each setting, a value, and the steps that it reruns. `publish` runs in every new run.
@@ -146,7 +147,7 @@ def keys(root, tiny, *settings):
     ]
     run = new_run(Request(load_config(None, [*base, *settings]), None, "export", "trial"))
     for step in CACHED:
-        if step in INDEX:
+        if step in ("convert", "split"):
             advance(run, [STEPS[step]], 0)
         else:
             run.facts.steps[step] = {"key": STEPS[step].key(run)}

@@ -60,7 +60,7 @@ class Layers(ABC):
 
     @abstractmethod
     def max_pool(self, x: Tensor) -> Tensor:
-        """3 x 3, with a stride of 2."""
+        """3 x 3, with a stride of 2 and a margin of zeros."""
 
     @abstractmethod
     def average(self, x: Tensor, keepdims: bool = False) -> Tensor:

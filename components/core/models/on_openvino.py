@@ -77,7 +77,8 @@ class OpenVinoLayers(FoldedLayers):
         return op.gelu(x, "erf") if function == "gelu" else getattr(op, function.replace("silu", "swish"))(x)
 
     def max_pool(self, x: Tensor) -> Tensor:
-        return openvino.opset1.max_pool(x, [2, 2], [1, 1], [1, 1], [3, 3])
+        padded = op.pad(x, np.array([0, 0, 1, 1]), np.array([0, 0, 1, 1]), "constant")
+        return openvino.opset1.max_pool(padded, [2, 2], [0, 0], [0, 0], [3, 3])
 
     def average(self, x: Tensor, keepdims: bool = False) -> Tensor:
         return op.reduce_mean(x, np.array([2, 3]), keepdims)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
+from photomill.components.core.models.architectures import ARCHITECTURES
 from photomill.components.core.models.catalog import BACKBONES
 from photomill.components.core.photos.picture import Geometry
 from photomill.components.core.photos.pixels import centre, on_canvas, standardize
@@ -26,17 +27,39 @@ def test_features_match_the_publishers_code(name):
     assert np.linalg.norm(features[list(map(int, REFERENCE[name]))] - expected) < 0.01 * np.linalg.norm(expected)
 
 
+def random_weights(name, size, folder):
+    frameworks.keras().utils.set_random_seed(0)
+    from photomill.components.core.models.on_keras import build_backbone
+
+    save_file(build_backbone(name, size, None).current_tensors(), folder / "model.safetensors")
+    return str(folder)
+
+
+def pools_negative_values(layers, images):
+    return layers.average(layers.max_pool(layers.conv_norm(images, "conv", "norm", 8, 3)))
+
+
 @pytest.mark.parametrize(
     ("name", "size", "per_image"),
-    [("dinov2_small", 56, False), ("mobilenet_v2", 64, True), ("efficientnet_b0", 75, False), ("resnet_18", 50, False)],
+    [
+        ("dinov2_small", 56, False),
+        ("mobilenet_v2", 64, True),
+        ("efficientnet_b0", 75, False),
+        ("resnet_18", 50, False),
+        ("small_cnn", 32, False),
+        ("pools_negative_values", 8, False),
+    ],
 )
-def test_keras_openvino_and_the_exported_graph_agree(name, size, per_image):
+def test_keras_openvino_and_the_exported_graph_agree(name, size, per_image, tmp_path, monkeypatch):
     from photomill.components.core.models.inference import _on_keras, forward_of
     from photomill.components.export.saved_model import _backbone
 
+    monkeypatch.setitem(ARCHITECTURES, "pools_negative_values", pools_negative_values)
+    monkeypatch.setitem(BACKBONES, "pools_negative_values", BACKBONES["small_cnn"])
+    encoder = encoder_of(name, None if BACKBONES[name].repository else random_weights(name, size, tmp_path))
     statistics = {"mean": None, "std": None} if per_image else {}
     changes = {"geometry": Geometry(size=size, canvas=size + 4, resize="stretch"), **statistics}
-    encoder = encoder_of(name).model_copy(update={"picture": encoder_of(name).picture.model_copy(update=changes)})
+    encoder = encoder.model_copy(update={"picture": encoder.picture.model_copy(update=changes)})
     picture = encoder.picture
     photos = np.stack([on_canvas(scene(seed), picture.geometry) for seed in range(3)])
     images = frameworks.tensorflow().constant(
