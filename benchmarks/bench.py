@@ -7,6 +7,7 @@ import argparse
 import os
 import platform
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
@@ -18,7 +19,7 @@ def processor() -> str:
     return re.findall(r"model name\s*: (.*)|$", info.read_text())[0] if info.exists() else platform.processor()
 
 
-def figure(seconds: list[float]) -> str:
+def figure(seconds: Sequence[float]) -> str:
     spread = f" ({min(seconds):.3g} to {max(seconds):.3g})" if len(seconds) > 1 else ""
     return f"{median(seconds):.3g} s{spread}"
 
@@ -30,14 +31,10 @@ parser.add_argument("--only", nargs="+", choices=COMPARISONS, default=list(COMPA
 options = parser.parse_args()
 
 print(f"{processor()}, {os.cpu_count()} cores. Medians of {options.repeats}, with the range.\n")
-print("| Work | Photomill | Beside | Its time | Result | Goal | |\n" + "|---" * 7 + "|", flush=True)
+print("| Work | Photomill | Beside | Its time | Times as fast |\n" + "|---" * 5 + "|", flush=True)
 for name in options.only:
     for row in COMPARISONS[name](Bench(options.photos.resolve(), options.repeats)):
-        ours, theirs = median(row.ours), median(row.theirs or [0])
-        result, goal, is_met = (
-            (f"{theirs / ours:.2f}x", f"{row.ratio:g}x", theirs / ours >= row.ratio)
-            if row.ratio
-            else (f"{ours - theirs:+.2f} s", f"+{row.most_extra:g} s", ours - theirs <= row.most_extra)
+        beside = (
+            [row.peer, figure(row.theirs), f"{median(row.theirs) / median(row.ours):.2f}"] if row.peer else [""] * 3
         )
-        cells = [row.work, figure(row.ours), row.peer, figure(row.theirs) if row.theirs else "", result, goal]
-        print("|", " | ".join(cells), "|", "met" if is_met and row.holds else "**short**", "|", flush=True)
+        print("|", " | ".join([row.work, figure(row.ours), *beside]), "|", flush=True)

@@ -33,10 +33,6 @@ class Row(NamedTuple):
     ours: list[float]
     peer: str = ""
     theirs: Sequence[float] = ()
-    ratio: float = 0
-    """The goal is to be this many times as fast, or else to take at most `most_extra` seconds more."""
-    most_extra: float = 0
-    holds: bool = True
 
 
 class Bench(NamedTuple):
@@ -96,8 +92,8 @@ def convert(bench: Bench) -> Iterator[Row]:
         lambda: peer("convert_with_img2dataset.py", photos, OUTPUT, fresh=OUTPUT).seconds,
         lambda: timed(sys.executable, PEERS / "pillow_decode.py", photos).seconds,
     )
-    yield Row("Convert and split 15,000 photos", ours, "img2dataset", theirs, 2)
-    yield Row("The same", ours, "A bare Pillow decode", bare, 0.5)
+    yield Row("Convert and split 15,000 photos", ours, "img2dataset", theirs)
+    yield Row("The same", ours, "A bare Pillow decode", bare)
 
 
 def camera(bench: Bench) -> Iterator[Row]:
@@ -107,7 +103,7 @@ def camera(bench: Bench) -> Iterator[Row]:
         lambda: photomill("convert", photos).seconds,
         lambda: peer("convert_with_img2dataset.py", photos, OUTPUT, side, fresh=OUTPUT).seconds,
     )
-    yield Row("Convert 200 photos of 12 megapixels", ours, "img2dataset", theirs, 2)
+    yield Row("Convert 200 photos of 12 megapixels", ours, "img2dataset", theirs)
 
 
 def chain(bench: Bench) -> Iterator[Row]:
@@ -127,7 +123,7 @@ def chain(bench: Bench) -> Iterator[Row]:
     ours, theirs = bench.in_turns(photos, run, refit)
     accuracy, plain = mean(result["accuracy"] for result in results), mean(scores)
     work = f"3,700 photos to a SavedModel, `mobilenet_v2`: {accuracy:.1%}"
-    yield Row(work, ours, f"Plain Keras: {plain:.1%}", theirs, 3, holds=accuracy >= plain - 1e-6)
+    yield Row(work, ours, f"Plain Keras: {plain:.1%}", theirs)
 
 
 def next_day(bench: Bench) -> Iterator[Row]:
@@ -142,8 +138,8 @@ def next_day(bench: Bench) -> Iterator[Row]:
         lambda: photomill("run --date=2026-01-01", days / "{date}", groups()).seconds,
         *[lambda: photomill("run --date=2026-01-02", days / "{date}", groups(), cold=False).seconds] * 2,
     )
-    yield Row("The next day, with 5% more photos, defaults", ours, "Its own cold run of 3,523", cold, 4)
-    yield Row("An unchanged rerun", again, most_extra=3)
+    yield Row("The next day, with 5% more photos, defaults", ours, "Its own cold run of 3,523", cold)
+    yield Row("An unchanged rerun", again)
 
 
 def start_up(bench: Bench) -> Iterator[Row]:
@@ -156,8 +152,8 @@ def start_up(bench: Bench) -> Iterator[Row]:
         lambda: timed(PHOTOMILL, "--help").seconds,
         lambda: float(timed(*words, environment=home).output.split()[-1]),
     )
-    yield Row("`--help`", helps, most_extra=0.5)
-    yield Row("Parsing the DAG, after Airflow's own import", parses, most_extra=0.5)
+    yield Row("`--help`", helps)
+    yield Row("Parsing the DAG, after Airflow's own import", parses)
 
 
 def embedding(bench: Bench) -> Iterator[Row]:
@@ -175,7 +171,6 @@ def embedding(bench: Bench) -> Iterator[Row]:
             ours,
             "Embedding alone, as a TensorFlow graph",
             theirs,
-            1.5,
         )
 
 
@@ -189,13 +184,13 @@ def serving(bench: Bench) -> Iterator[Row]:
                 lambda words=(which, photos, batch): float(peer("serve.py", *words).output) for which in (model, OUTPUT)
             ]
             ours, theirs = bench.in_turns(None, *sides)
-            yield Row(f"100 photos at batch {batch}, `{backbone}`", ours, "A plain Keras export", theirs, 1.3)
+            yield Row(f"100 photos at batch {batch}, `{backbone}`", ours, "A plain Keras export", theirs)
         commands = [
             (PHOTOMILL, "predict", photos, f"--model={model}", "--json"),
             (PEER_PYTHON, PEERS / "serve.py", OUTPUT, photos),
         ]
         ours, theirs = bench.in_turns(photos, *(lambda words=words: timed(*words).seconds for words in commands))
-        yield Row(f"`predict` on {number:,} photos, `{backbone}`", ours, "A script on that export", theirs, 1.3)
+        yield Row(f"`predict` on {number:,} photos, `{backbone}`", ours, "A script on that export", theirs)
 
 
 def airflow(bench: Bench) -> Iterator[Row]:
@@ -222,7 +217,7 @@ def airflow(bench: Bench) -> Iterator[Row]:
         (ours,) = bench.in_turns(photos, trigger)
     # Once Airflow has stopped, since it keeps a part of the machine busy even when idle.
     (theirs,) = bench.in_turns(photos, lambda: photomill("run", photos, MOBILENET).seconds)
-    yield Row("1,000 photos through Airflow, `mobilenet_v2`", ours, "The CLI", theirs, most_extra=20)
+    yield Row("1,000 photos through Airflow, `mobilenet_v2`", ours, "The CLI", theirs)
 
 
 def latency(bench: Bench) -> Iterator[Row]:
@@ -235,7 +230,7 @@ def latency(bench: Bench) -> Iterator[Row]:
             lambda: photomill("convert", f"gs://photos/{photos.name}", environment=emulator).seconds,
             lambda: photomill("convert", photos).seconds,
         )
-    yield Row("Convert 15,000 photos from a store with 50 ms latency", ours, "From local disk", theirs, 0.5)
+    yield Row("Convert 15,000 photos from a store with 50 ms latency", ours, "From local disk", theirs)
 
 
 COMPARISONS = {

@@ -4,7 +4,7 @@ import typer
 
 from ..launchers.processes import run_as_program
 from ..step_names import PURPOSES
-from . import chain, history, models
+from . import chain, history
 
 app = typer.Typer(
     help="Labelled photos in, a checked and servable classifier out.",
@@ -14,7 +14,7 @@ app = typer.Typer(
 )
 
 
-for _command in (chain.run, chain.demo, models.predict, chain.airflow):
+for _command in (chain.run, chain.demo, chain.predict, chain.airflow):
     app.command()(_command)
 for _name, _purpose in PURPOSES.items():
     _panel = "One step (those that it needs run first if they are missing)"

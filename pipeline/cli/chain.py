@@ -1,4 +1,4 @@
-"""Commands that run the chain."""
+"""Commands that run the chain, or the model that it made."""
 
 import json
 import os
@@ -7,10 +7,10 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from ...components.core.runtime.errors import InputError
-from .options import AsJson, ConfigFile, Day, Images, Overrides, RunId, Until, Workdir, configured
+from .options import AsJson, ConfigFile, Day, Images, Model, Overrides, RunId, Until, Workdir, configured
 
 if TYPE_CHECKING:
     from ..config import Config
@@ -92,3 +92,24 @@ def _run(config: "Config", day: str | None, until: str, run_id: str | None, as_j
             display.summary(result, to_stderr=as_json)
         if as_json:
             print(json.dumps(result))
+
+
+def predict(
+    photos: Annotated[list[str], Argument(help="Files or folders.")],
+    model: Model = None,
+    csv: Annotated[str | None, Option(metavar="FILE", help="Write a CSV file, or - for standard output.")] = None,
+    workdir: Workdir = None,
+    config: ConfigFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Label photos with an exported model."""
+    from ...components.predict import predict
+    from ..runs import queries
+    from . import display
+
+    if csv:
+        display.check_output(csv)
+    rows = predict(queries.find_model(model, configured(config, None, workdir=workdir)), photos)
+    display.predictions(rows, csv, as_json)
+    if all(row.error for row in rows):
+        raise InputError(f"No photo could be read. {rows[0].source}: {rows[0].error}.")
