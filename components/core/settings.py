@@ -16,9 +16,7 @@ IMPORT_PATH = r"^[\w.]+:\w+$"
 class Settings(BaseModel):
     """A group of settings: immutable, and strict about unknown names."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
 class SourceSettings(Settings):

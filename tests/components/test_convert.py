@@ -20,6 +20,7 @@ from photomill.components.core.runtime.process_pool import ProcessPool
 from photomill.components.core.settings import BeamSettings
 from photomill.components.core.sources.entry import Entry
 from photomill.components.core.store import storage
+from photomill.components.core.store.batches import CreateBatches
 from tests import chain, rendezvous
 from tests.components.work import Work
 from tests.pictures import scene, write_classes
@@ -40,6 +41,15 @@ def test_the_transforms_fit_into_a_pipeline_of_your_own(photos, work):
         batches = pipeline | beam.Create(files) | beam.BatchElements(20, 20)
         _ = batches | ConvertPhotos(Target(work.store, Buckets(10, 10, ()), 320)) | WriteRows(work.store)
     assert len(work.store.ids()) == 60
+
+
+def test_a_jobs_size_does_not_grow_with_its_photos(tmp_path):
+    def size(photos):
+        pipeline, batch = beam.Pipeline(), [Entry(f"{number}.jpg", "red") for number in range(photos)]
+        _ = pipeline | CreateBatches([batch], f"{tmp_path}/batches")
+        return pipeline.to_runner_api().ByteSize()
+
+    assert size(1000) < size(1) + 1000
 
 
 def on_two_processes(work):

@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -47,5 +48,5 @@ def test_mistakes_are_refused_with_the_nearest_name(override, message):
 
 def test_the_docs_list_every_setting_as_the_code_describes_it():
     page = (ROOT / "docs/settings.md").read_text()
-    rows = dict(re.findall(r"^\| `([\w.]+)` \|.*\| (.*) \|$", page, re.M))
-    assert rows == {name: field.description for name, field in setting_fields().items()}
+    assert re.findall(r"^\| `([\w.]+)` \|", page, re.M) == list(setting_fields())
+    assert page == runpy.run_path(str(ROOT / "docs/make_settings.py"))["PAGE"]

@@ -21,7 +21,7 @@ from .errors import InputError
 # Leaving them out saves TensorFlow 1.5 s, and a local conversion 1 s.
 _UNUSED_BY_TENSORFLOW = ("keras.src", "jax")
 _UNUSED_BY_LOCAL_BEAM = (
-    *("apache_beam.io.gcp", "google.cloud", "google.api_core", "google.auth", "googleapiclient"),
+    *("apache_beam.io.gcp", "google.cloud", "google.api_core", "google.auth", "googleapiclient", "apitools"),
     *("pandas", "pymongo", "bson", "boto3", "azure"),
 )
 

@@ -12,14 +12,16 @@ from ..runtime.errors import PhotomillError
 from . import storage
 
 
-@beam.ptransform_fn
-def CreateBatches(pipeline: Any, batches: Sequence[Sequence[Any]], location: str) -> Any:
-    """Like `beam.Create` for lists of named tuples, but through a file: clusters limit the size of a job."""
+def CreateBatches(batches: Sequence[Sequence[Any]], location: str) -> Any:
+    """Like `beam.Create` for lists of named tuples, but through a file: clusters limit the size of a job.
+
+    It is no `ptransform_fn`, since Beam would copy the arguments into the job.
+    """
     encoded = [json.dumps(batch).encode() for batch in batches]
     storage.write(location, *encoded)
     lengths = list(map(len, encoded))
     spans = [(location, end - length, length) for end, length in zip(accumulate(lengths), lengths, strict=True)]
-    return pipeline | beam.Create(spans) | beam.Map(reporting, _read_batch, type(batches[0][0]))
+    return "CreateBatches" >> (beam.Create(spans) | beam.Map(reporting, _read_batch, type(batches[0][0])))
 
 
 def _read_batch(span: tuple[str, int, int], row_type: type) -> list[Any]:
