@@ -81,10 +81,12 @@ def _run_pipeline(entries: list[Entry], target: Target, pending: RecordStore, be
 def _local_pool(batches: list[list[Entry]], target: Target, beam: BeamSettings) -> AbstractContextManager[Any]:
     """A process per core, or None if processes would not help or could not open the files."""
     size = min(cores(), len(batches))
-    schemes = {storage.protocol(entry.span.location) for batch in batches for entry in batch}
-    are_open = all(map(storage.is_open_to_children, [target.store.location, *(f"{name}://" for name in schemes)]))
-    is_useful = beam.is_local and size > 1 and are_open
-    return closing(ProcessPool(size, convert_batch.__module__)) if is_useful else nullcontext()
+    by_scheme = {storage.protocol(entry.span.location): entry.span.location for batch in batches for entry in batch}
+    locations = [target.store.location, *by_scheme.values()]
+    if not (beam.is_local and size > 1 and all(map(storage.is_open_to_children, locations))):
+        return nullcontext()
+    store_modules = [type(storage.open_store(location)[0]).__module__ for location in locations]
+    return closing(ProcessPool(size, convert_batch.__module__, *store_modules))
 
 
 def _batches(entries: list[Entry], beam: BeamSettings) -> Iterator[list[Entry]]:

@@ -24,11 +24,11 @@ _pools: "weakref.WeakValueDictionary[str, ProcessPool]" = weakref.WeakValueDicti
 
 
 class ProcessPool:
-    def __init__(self, size: int, module: str) -> None:
-        """The processes import `module` at once, while the caller gets ready."""
+    def __init__(self, size: int, *modules: str) -> None:
+        """The processes import `modules` at once, while the caller gets ready."""
         # loky's tracker frees the semaphores of a process that ends abruptly, as the CLI does, and need not say so.
         sys.warnoptions.append("ignore:resource_tracker")
-        start = {"initializer": _prepare, "initargs": (os.getpid(), module), "env": thread_limits(1)}
+        start = {"initializer": _prepare, "initargs": (os.getpid(), modules), "env": thread_limits(1)}
         self._executor, self._name = ProcessPoolExecutor(size, **start), uuid.uuid4().hex
         self._executor.submit(int)  # The first task starts the processes.
         _pools[self._name] = self
@@ -53,7 +53,7 @@ def _pool_named(name: str) -> ProcessPool | None:
     return _pools.get(name)
 
 
-def _prepare(parent: int, module: str) -> None:
+def _prepare(parent: int, modules: tuple[str, ...]) -> None:
     def end_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
@@ -61,4 +61,5 @@ def _prepare(parent: int, module: str) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_parent, daemon=True).start()
-    importlib.import_module(module)
+    for module in modules:
+        importlib.import_module(module)
