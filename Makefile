@@ -55,7 +55,7 @@ bench: install
 # PyTorch gets an environment of its own, since nothing else needs it.
 check-backbones: install
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-torch
-	$(BIN)/uv pip install --quiet --python .venv-torch/bin/python torch timm transformers
+	$(BIN)/uv pip install --quiet --python .venv-torch/bin/python torch timm transformers pydantic
 	.venv-torch/bin/python benchmarks/check_backbones.py reference build/reference
 	$(BIN)/python benchmarks/check_backbones.py compare build/reference
 

@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from components.models.catalog import BACKBONES
+from components.core.models.catalog import BACKBONES
 
 from tests.pictures import scene
 
