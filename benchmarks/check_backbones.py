@@ -16,7 +16,6 @@ from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from components.core.models.catalog import BACKBONES
-
 from tests.pictures import scene
 
 KEPT_VALUES = 32
