@@ -26,7 +26,7 @@ def beam_pipeline(settings: BeamSettings, local_workers: int = 1) -> Iterator[be
         # By name, DirectRunner first tries to download Prism. This is the runner that it falls back on.
         runner = FnApiRunner()
         # FnApiRunner's in-memory workers run in parallel threads. Its other modes open ports on every interface.
-        flags = [f"--direct_num_workers={local_workers}", "--no_pipeline_type_check", *flags]
+        flags = [f"--direct_num_workers={local_workers}", *flags]
         logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
     elif runner.lower().removesuffix("runner") == "dask":
         if not find_spec("distributed"):
