@@ -15,11 +15,10 @@ def model_card(
         f"| {number} | {_text(name)} | {row.photos} | {' | '.join(map(_share, (row.precision, row.recall, row.f1)))} |"
         for number, (name, row) in enumerate(scores.per_class.items())
     ]
-    size = encoder.picture.geometry.size
     period = f" up to {version.data_day}" if version.data_day else ""
     return f"""{heading(version)}
 
-Backbone {_text(encoder.backbone)} at {size} px, trained on {splits["train"]:,} photos{period}.
+Backbone {_text(encoder.backbone)} at {encoder.picture.geometry.size} px, trained on {splits["train"]:,} photos{period}.
 
 ## Use
 

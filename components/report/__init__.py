@@ -18,7 +18,7 @@ from ..core.data.records import Record
 from ..core.data.reports import EvaluateReport, ExportReport, RunResult, SplitReport, TrainReport, Verdict
 from ..core.photos.pixels import encoded
 from ..core.runtime.parallel import map_ahead
-from ..core.serving.versions import Event
+from ..core.serving.fate import Event
 from ..core.store import storage
 from . import charts
 from .drift import drift

@@ -5,8 +5,9 @@ from typing import Any
 
 from ...components.core.runtime.errors import InputError, PhotomillError
 from ...components.core.runtime.progress import log
+from ...components.core.serving.fate import fate_of
 from ...components.core.serving.saved_model import GRAPH
-from ...components.core.serving.versions import Serving, Version, fate_of
+from ...components.core.serving.versions import Serving, Version
 from ...components.core.store import storage
 from ..config import Config
 from .facts import RunFacts, all_runs

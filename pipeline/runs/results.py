@@ -6,7 +6,7 @@ from contextlib import suppress
 from ...components.core.data import reports
 from ...components.core.data.dataset import SPLITS
 from ...components.core.data.reports import RunResult
-from ...components.core.serving.versions import Fate, fate_of
+from ...components.core.serving.fate import Fate, fate_of
 from ...components.core.store import storage
 from ...components.core.store.keys import digest
 from ..wiring.converting import check_records

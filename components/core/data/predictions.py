@@ -10,6 +10,8 @@ from ..store import formats
 from .dataset import Dataset, Example
 from .reports import Band, Calibration, ClassScores, Confusion
 
+CALIBRATION_BINS = 10
+
 
 class Predictions(NamedTuple):
     examples: list[Example]
@@ -24,9 +26,6 @@ class Predictions(NamedTuple):
     def save(self, evaluated: str) -> None:
         ids = formats.pack_ids([example.id for example in self.examples])
         formats.write_arrays(f"{evaluated}/predictions.npz", {"ids": ids, "log_probabilities": self.log_probabilities})
-
-
-CALIBRATION_BINS = 10
 
 
 def wilson_interval(hits: int, total: int) -> tuple[float, float]:
