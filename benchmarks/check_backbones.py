@@ -27,7 +27,7 @@ def reference(folder: Path) -> None:
     import transformers
 
     kept = {}
-    for name, (size, repository, revision, _) in BACKBONES.items():
+    for name, (size, repository, revision, *_) in BACKBONES.items():
         if repository is None:
             continue
         # Height first, as Photomill resizes. The other order rounds differently, which would hide a small error.
