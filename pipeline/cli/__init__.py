@@ -13,7 +13,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-
 for _command in (chain.run, chain.demo, chain.predict, chain.airflow):
     app.command()(_command)
 for _name, _purpose in PURPOSES.items():

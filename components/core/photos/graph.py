@@ -19,8 +19,7 @@ BAND_PIXELS = 2**20
 def to_pixels(files: Tensor, geometry: Geometry) -> Tensor:
     """A batch of files as float pixels from 0 to 255, `geometry.size` on each side."""
     signature = tf.TensorSpec((geometry.size, geometry.size, 3), tf.float32)
-    pixels_of = partial(_fitted, geometry=geometry)
-    return tf.map_fn(pixels_of, files, fn_output_signature=signature, parallel_iterations=16)
+    return tf.map_fn(partial(_fitted, geometry=geometry), files, fn_output_signature=signature, parallel_iterations=16)
 
 
 def _decode(data: Tensor, least_side: int) -> Tensor:

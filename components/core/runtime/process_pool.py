@@ -3,6 +3,7 @@
 It uses loky, since `multiprocessing` would either fork a process that has threads or run the user's script again.
 """
 
+import gc
 import importlib
 import os
 import re
@@ -60,6 +61,7 @@ def _prepare(parent: int, modules: tuple[str, ...]) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(200_000)  # Collections that find nothing cost 1 s on 15,000 photos from a bucket.
     threading.Thread(target=end_with_parent, daemon=True).start()
     for module in modules:
         importlib.import_module(module)
