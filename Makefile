@@ -6,7 +6,7 @@ INSTALLED := .venv/installed
 PYTEST := $(BIN)/python -m compileall -q components pipeline && OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 \
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo check test test-engines tools bench lint check-backbones constraints
+.PHONY: install demo check test test-engines tools bench bench-accuracy lint check-backbones constraints
 
 install: $(INSTALLED)
 
@@ -51,6 +51,10 @@ bench: install
 	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv-peers/bin/python -r benchmarks/peers/requirements.txt
 	$(BIN)/python -m compileall -q components pipeline
 	$(BIN)/python benchmarks/bench.py "$(PHOTOS)" $(BENCH)
+
+bench-accuracy: install
+	@test -n "$(SETS)" || { echo "Name one or more sources: make bench-accuracy SETS='...'"; exit 2; }
+	$(BIN)/python benchmarks/accuracy.py $(SETS) $(BENCH)
 
 # PyTorch gets an environment of its own, since nothing else needs it.
 check-backbones: install

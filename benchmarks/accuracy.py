@@ -1,40 +1,46 @@
-"""Cross-validated accuracy of the whole chain, so that every photo is a test photo once.
+"""Prints the accuracy, the mean recall and the time of a first run on each set: `make bench-accuracy SETS='a b'`.
 
-    python benchmarks/accuracy.py PHOTOS [KEY=VALUE ...]
-
-One test split of a small data set is too noisy to compare two configs.
+A set is any source. One that has a test split of its own is scored on that, and any other by cross-validation.
 """
 
-import hashlib
+import argparse
+import json
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+from statistics import mean
 
-from photomill.components.core.data.photo_index import to_csv
-from photomill.components.core.data.predictions import wilson_interval
-from photomill.pipeline.config import load_config
-from photomill.pipeline.runner import run
+from photomill.components.core.data.reports import RunResult, basis_text
 
-FOLDS = 5
 
-photos = {
-    file: int(hashlib.sha256(file.read_bytes()).hexdigest()[:16], 16) % 100
-    for file in Path(sys.argv[1]).resolve().glob("*/*.jpg")
-}
-hits = total = 0
-with tempfile.TemporaryDirectory() as scratch:
-    for fold in range(FOLDS):
-        # Rotating the buckets gives 20 of them to test, 10 to eval and 70 to train.
-        places = {file: (bucket - fold * 100 // FOLDS) % 100 for file, bucket in photos.items()}
-        rows = [
-            (str(file), file.parent.name, "test" if at < 20 else "eval" if at < 30 else "train")
-            for file, at in places.items()
-        ]
-        manifest = Path(scratch, f"fold-{fold}.csv")
-        manifest.write_text(to_csv([("path", "label", "split"), *rows]))
-        result = run(load_config(None, sys.argv[2:], images=str(manifest), workdir=f"{scratch}/work"), until="evaluate")
-        hits, total = hits + round(result["accuracy"] * result["splits"]["test"]), total + result["splits"]["test"]
-        print(f"fold {fold}: {result['accuracy']:.1%}", flush=True)
-print(
-    "{:.1%} of {:,} photos (95% interval {:.1%} to {:.1%})".format(hits / total, total, *wilson_interval(hits, total))
-)
+def first_run(source: str, workdir: str, settings: list[str]) -> tuple[RunResult, float]:
+    """The result of a run up to the export, and the seconds that its process took."""
+    command = [sys.executable, "-m", "photomill.pipeline", "export", f"--images={source}", f"--workdir={workdir}"]
+    command += ["--json", *(f"--set={setting}" for setting in settings)]
+    start, done = time.perf_counter(), subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{source} failed:\n{done.stderr[-3000:]}")
+    return json.loads(done.stdout), time.perf_counter() - start
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("sets", nargs="+")
+parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for every run")
+parser.add_argument("--keep", metavar="DIR", help="keep the work directories here, so that a later call reuses them")
+options = parser.parse_args()
+
+print("| Set | Accuracy | Mean recall | Measured | Seconds | Of which `train` |\n" + "|---" * 6 + "|", flush=True)
+figures = []
+for source in options.sets:
+    with tempfile.TemporaryDirectory() as scratch:
+        result, seconds = first_run(source, f"{options.keep or scratch}/{Path(source).stem}", options.set)
+    figures.append((result["accuracy"], result["balanced_accuracy"]))
+    cells = [
+        Path(source).stem,
+        *(f"{share:.1%}" for share in figures[-1]),
+        basis_text(result["basis"], result["scored"]),
+    ]
+    print("|", " | ".join([*cells, f"{seconds:.0f}", f"{result['seconds']['train']:.1f}"]), "|", flush=True)
+print("| Mean |", " | ".join(f"{mean(column):.1%}" for column in zip(*figures, strict=True)), "| | | |")

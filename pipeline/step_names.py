@@ -5,8 +5,8 @@ PURPOSES = {
     "split": "Put each photo in train, eval or test by its hash, and set near-duplicates aside.",
     "transform": "Analyse the training split with tf.Transform, and build the preprocessing graph.",
     "embed": "Run the backbone once on each new photo, and store its embedding.",
-    "train": "Train the classifier, and calibrate it on the eval split.",
-    "evaluate": "Score the model on the test split.",
+    "train": "Train the classifier, and calibrate it on photos that were left out.",
+    "evaluate": "Work out what the model can be expected to get on new photos.",
     "export": "Write the SavedModel, reload it, and check it on original files.",
     "publish": "Let the gate decide, and put a model that passes in the serving directory.",
 }

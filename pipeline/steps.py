@@ -52,12 +52,12 @@ STEPS = {
         make=training.train,
         prepare=training.note_start,
         defining=(*TRAINED_FILES, TUNED_BACKBONE),
-        uses_workers=lambda config: config.method.recipe != "probe",
+        uses_workers=lambda config: config.method.recipe not in ("kernel", "probe"),
     ),
     "evaluate": Step(
         reports.EvaluateReport,
         needs=lambda config: ["train"],
-        key=lambda run: result_key(("evaluate",), run.model, run.report(reports.SplitReport).content["test"]),
+        key=calls.evaluate_key,
         make=calls.evaluate,
     ),
     "export": Step(

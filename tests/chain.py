@@ -53,6 +53,10 @@ def index(result):
     return list(csv.DictReader(storage.read(result["index"]).decode().splitlines()))
 
 
+def predictions(result):
+    return list(csv.DictReader(storage.read(result["predictions"]).decode().splitlines()))
+
+
 def report_of(result, step):
     """What a step said in its manifest."""
     workdir = result["index"].partition("/steps/")[0]

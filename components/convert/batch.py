@@ -77,8 +77,8 @@ def _write_shard(store: RecordStore, photos: list[_NewPhoto]) -> list[Record]:
     pieces, offsets = tfrecord.shard((identity, label, photo.image) for identity, label, photo in photos)
     storage.write(store.shard(name), *pieces)
     return [
-        Record(identity, name, offset, len(image), label, len(photos), height, width, moments, thumbnail)
-        for (identity, label, (image, height, width, moments, thumbnail)), offset in zip(photos, offsets, strict=True)
+        Record(identity, name, offset, len(photo.image), label, len(photos), *photo[1:])
+        for (identity, label, photo), offset in zip(photos, offsets, strict=True)
     ]
 
 

@@ -1,5 +1,7 @@
 """Checks one photo by decoding it, and gives the bytes to store and a summary."""
 
+import calendar
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +10,14 @@ from PIL import Image
 
 from ..core.data.records import THUMBNAIL_SIDE
 from ..core.photos.decode import BadPhoto, Decoded, decode, is_oversized, passes_through
-from ..core.photos.picture import JPEG_REDUCTIONS
+from ..core.photos.picture import EXIF_IN_JPEG, JPEG_REDUCTIONS
 from ..core.photos.pixels import encoded
 
 LOSSLESS = ("PNG", "GIF", "BMP", "TIFF")
 LONGEST_JPEG_SIDE = 65_500
 GREY = np.array([0.299, 0.587, 0.114], np.float32)
+TIME_BYTES = 4096
+_EXIF_TIME = re.compile(rb"(20\d\d):(0[1-9]|1[0-2]):(\d\d) (\d\d):(\d\d):(\d\d)\0")
 
 
 class Inspected(NamedTuple):
@@ -22,6 +26,7 @@ class Inspected(NamedTuple):
     width: int
     moments: bytes
     thumbnail: bytes
+    taken: int
 
 
 def inspect(data: bytes, decoded_side: int, exact: bool = False) -> Inspected:
@@ -30,15 +35,23 @@ def inspect(data: bytes, decoded_side: int, exact: bool = False) -> Inspected:
     `exact` stores any other photo without loss, so that scoring its record is scoring what a server would see.
     """
     try:
-        decoded = passes_through(data)
+        decoded, taken = passes_through(data), _taken(data)
         if decoded is None:
             decoded = decode(data, decoded_side)
             data = _encode(decoded, exact)
-        return Inspected(data, decoded.height, decoded.width, _moments(decoded.pixels), _thumbnail(decoded))
+        return Inspected(data, decoded.height, decoded.width, _moments(decoded.pixels), _thumbnail(decoded), taken)
     except (BadPhoto, MemoryError):
         raise
     except Exception as error:  # One odd file must not end the run.
         raise BadPhoto(f"it could not be converted ({type(error).__name__}: {error})") from error
+
+
+def _taken(data: bytes) -> int:
+    """The earliest time in the EXIF data, since a later one is that of an edit. Parsing it all would take longer."""
+    marker, _, reach = EXIF_IN_JPEG
+    start = data.find(marker, 0, reach)
+    times = _EXIF_TIME.findall(data, start, start + TIME_BYTES) if start >= 0 else []
+    return calendar.timegm(tuple(map(int, min(times)))) if times else 0
 
 
 def _encode(decoded: Decoded, exact: bool) -> bytes:

@@ -61,7 +61,7 @@ class BeamSettings(Settings):
 
 class SplitSettings(Settings):
     eval: Annotated[int, Field(ge=1, le=98)] = 10
-    """Hash buckets, out of 100, that choose the epoch and calibrate the model."""
+    """Hash buckets, out of 100, that choose the epoch and calibrate. The default head is fitted on them too."""
     test: Annotated[int, Field(ge=1, le=98)] = 10
     """Hash buckets, out of 100, that are only ever scored. The rest train."""
     drop_near_duplicates: bool = True
@@ -104,7 +104,7 @@ class TrainSettings(Settings):
     mode: Literal["frozen", "fine_tune", "scratch"] = "frozen"
     """Fit only the head, adapt the pretrained backbone too, or start from random weights."""
     epochs: Count | None = None
-    """Most passes over the training photos. Default: 100 frozen (per L2 penalty), 10 to fine-tune, 50 from scratch."""
+    """Most passes over the photos. Default: 10 to fine-tune, 50 from scratch, 100 for a head that needs passes."""
     max_steps: Count | None = None
     """Most optimiser steps."""
     patience: Count | None = None
@@ -112,13 +112,13 @@ class TrainSettings(Settings):
     batch_size: Count = 32
     """Photos per step on each device."""
     optimizer: Literal["auto", "adamw", "adam", "sgd", "rmsprop", "adadelta"] = "auto"
-    """`auto` is L-BFGS for a frozen linear head, otherwise AdamW."""
+    """`auto` is AdamW, where the way of training needs an optimiser."""
     learning_rate: Annotated[float, Field(gt=0)] | None = None
     """Peak rate for one device. Default: set by the mode, the optimiser and the backbone."""
     schedule: Literal["cosine", "constant"] = "cosine"
     """`cosine` warms up for a tenth of the steps and then decays."""
     balance: bool = True
-    """Give rare classes the same say as common ones."""
+    """Give rare classes more say, for a better mean recall. Off favours plain accuracy."""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """Seeds the initial weights, the order of photos and the augmentation."""
     incremental: bool = True
@@ -150,7 +150,7 @@ class ExportSettings(Settings):
 
 class GateSettings(Settings):
     min_accuracy: Share = 0.5
-    """Lowest test accuracy that may be published."""
+    """Lowest accuracy that may be published."""
     min_class_recall: Share = 0.3
     """Lowest recall for a class with ten or more test photos."""
     significance: Share = 0.05

@@ -6,9 +6,9 @@ from typing import Any
 from PIL import Image
 
 from ..core.models.architectures import apply_architecture
-from ..core.models.catalog import BACKBONES
+from ..core.models.catalog import BACKBONES, describe
 from ..core.models.encoder import Encoder
-from ..core.models.trained import TrainedModel, apply_head
+from ..core.models.trained import TrainedModel
 from ..core.models.weights import load_tensors
 from ..core.photos.pixels import encoded
 from ..core.runtime import frameworks
@@ -22,7 +22,9 @@ def write_saved_model(model: TrainedModel, transform_fn: str, folder: str, filen
 
     module = tf.Module()
     module.preprocessing = tf.saved_model.load(transform_fn)
-    backbone, module.weights = _backbone(model.encoder)
+    backbone, module.weights = _backbone(
+        model.encoder, pools_patches=model.width > describe(model.encoder.backbone).width
+    )
 
     def to_images(files: Any) -> Any:
         unused = {"label": tf.zeros(0, tf.string), "moments": tf.zeros((0, 6))}
@@ -31,7 +33,7 @@ def write_saved_model(model: TrainedModel, transform_fn: str, folder: str, filen
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "image_bytes")], autograph=False)
     def serve(image_bytes: Any) -> dict[str, Any]:
         images = within_limits(image_bytes, model.encoder.picture.geometry, to_images)
-        probabilities = tf.nn.softmax(apply_head(model.head, backbone(images), tf))
+        probabilities = tf.nn.softmax(model.logits(backbone(images), tf))
         label_id = tf.argmax(probabilities, 1)
         return {
             "label": tf.gather(tf.constant(model.classes), label_id),
@@ -50,7 +52,7 @@ def write_saved_model(model: TrainedModel, transform_fn: str, folder: str, filen
     storage.write(f"{folder}/assets.extra/tf_serving_warmup_requests", _warm_up_requests())
 
 
-def _backbone(encoder: Encoder) -> tuple[Any, list[Any]]:
+def _backbone(encoder: Encoder, pools_patches: bool) -> tuple[Any, list[Any]]:
     """A function from images to features, and its variables."""
     tf, size = frameworks.tensorflow(), encoder.picture.geometry.size
     if encoder.backbone not in BACKBONES:
@@ -59,7 +61,7 @@ def _backbone(encoder: Encoder) -> tuple[Any, list[Any]]:
         return partial(own, training=False), [variable.value for variable in own.variables]
     from ..core.models.on_tensorflow import TensorFlowLayers
 
-    layers = TensorFlowLayers(load_tensors(encoder.backbone, encoder.weights))
+    layers = TensorFlowLayers(load_tensors(encoder.backbone, encoder.weights), pools_patches)
     # Unlike `tf.function`, this traces only once, so the layers can make their variables as they go.
     apply = partial(apply_architecture, encoder.backbone, layers)
     return tf.compat.v1.wrap_function(apply, [tf.TensorSpec((None, size, size, 3))], "backbone"), layers.variables

@@ -44,12 +44,14 @@ def publish(
             check = Check(False, f"A model trained on {age} has been published.")
             return Verdict(outcome="superseded", version=served.number, checks=[check])
 
-        checks = judge(candidate.scores, compare_with(served) if served else None, settings)
+        comparison = compare_with(served) if served else None
+        checks = judge(candidate.scores, comparison, settings)
+        verdict = partial(Verdict, forecast=comparison.forecast if comparison else None)
         if _was_rolled_back(ours, history):
             checks.append(Check(False, "This very model was rolled back."))
         if not all(check.passed for check in checks):
-            return Verdict(outcome="held_back", version=served.number if served else None, checks=checks)
-        return Verdict(outcome="published", version=candidate.add_to(serving, checks).number, checks=checks)
+            return verdict(outcome="held_back", version=served.number if served else None, checks=checks)
+        return verdict(outcome="published", version=candidate.add_to(serving, checks).number, checks=checks)
 
 
 def _newer_than(ours: Version, history: list[Version]) -> str:

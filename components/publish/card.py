@@ -2,7 +2,7 @@
 
 import re
 
-from ..core.data.reports import Check, EvaluateReport
+from ..core.data.reports import Check, EvaluateReport, basis_text
 from ..core.models.encoder import Description
 from ..core.serving.versions import Version
 
@@ -10,15 +10,16 @@ from ..core.serving.versions import Version
 def model_card(
     model: Description, scores: EvaluateReport, splits: dict[str, int], checks: list[Check], version: Version
 ) -> str:
-    (low, high), encoder = scores.interval, model.encoder
+    (low, high), encoder, size = scores.interval, model.encoder, model.encoder.picture.geometry.size
     rows = [
         f"| {number} | {_text(name)} | {row.photos} | {' | '.join(map(_share, (row.precision, row.recall, row.f1)))} |"
         for number, (name, row) in enumerate(scores.per_class.items())
     ]
+    fitted = splits["train"] + splits["eval"]
     period = f" up to {version.data_day}" if version.data_day else ""
     return f"""{heading(version)}
 
-Backbone {_text(encoder.backbone)} at {encoder.picture.geometry.size} px, trained on {splits["train"]:,} photos{period}.
+Backbone {_text(encoder.backbone)} at {size} px, trained and tuned on {fitted:,} photos{period}.
 
 ## Use
 
@@ -27,10 +28,12 @@ Backbone {_text(encoder.backbone)} at {encoder.picture.geometry.size} px, traine
 
 ## Scores
 
-Accuracy is {scores.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}) on {scores.photos:,} test photos, with a
-calibration error of {scores.calibration.error:.1%}. Expect less on photos unlike those.
+Accuracy is {scores.accuracy:.1%} (95% interval {low:.1%} to {high:.1%}), {basis_text(scores.basis, scores.photos)}.
+Mean recall is {scores.balanced_accuracy:.1%}, and the calibration error {scores.calibration.error:.1%}.
+Always answering the largest class would get {scores.baseline_accuracy:.1%}.
+{" ".join([*map(_text, scores.notices), "Expect less on photos unlike these."])}
 
-| Id | Class | Test photos | Precision | Recall | F1 |
+| Id | Class | Scored photos | Precision | Recall | F1 |
 |---|---|---|---|---|---|
 {chr(10).join(rows)}
 

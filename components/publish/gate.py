@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..core.data.reports import Check, ClassScores, EvaluateReport, Figures
+from ..core.data.reports import Check, ClassScores, EvaluateReport, Figures, Forecast
 from ..core.runtime.progress import count, some
 from ..core.settings import GateSettings
 
@@ -21,6 +21,7 @@ class Comparison(Figures):
     served_recall: dict[str, float]
     lost_classes: list[str]
     renumbered: list[str]
+    forecast: Forecast | None = None
 
 
 def judge(scores: EvaluateReport, comparison: Comparison | None, settings: GateSettings) -> list[Check]:
@@ -38,7 +39,10 @@ def judge(scores: EvaluateReport, comparison: Comparison | None, settings: GateS
 
 
 def _class_checks(per_class: dict[str, ClassScores], comparison: Comparison | None, least: float) -> Iterator[Check]:
-    judged = {name: row.recall or 0 for name, row in per_class.items() if row.photos >= LEAST_CLASS_PHOTOS}
+    tested = {name: row.photos if row.test_photos is None else row.test_photos for name, row in per_class.items()}
+    judged = {
+        name: row.recall or 0 for name, row in per_class.items() if min(row.photos, tested[name]) >= LEAST_CLASS_PHOTOS
+    }
     weak = {name: f"{name} ({recall:.0%})" for name, recall in judged.items() if recall < least}
     limit = f"gate.min_class_recall ({least:.0%})"
     if not judged:

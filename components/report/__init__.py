@@ -15,7 +15,7 @@ from ..core.data.dataset import Dataset
 from ..core.data.photo_index import read_index
 from ..core.data.predictions import Predictions
 from ..core.data.records import Record
-from ..core.data.reports import EvaluateReport, ExportReport, RunResult, SplitReport, TrainReport, Verdict
+from ..core.data.reports import EvaluateReport, ExportReport, RunResult, SplitReport, TrainReport, Verdict, basis_text
 from ..core.photos.pixels import encoded
 from ..core.runtime.parallel import map_ahead
 from ..core.serving.fate import Event
@@ -58,7 +58,9 @@ def write_report(story: Story, dataset: Dataset, evaluated: str, location: str) 
     conflicts, look_alikes = list(copies.values())[:PAIRS_SHOWN], story.split.look_alikes[:PAIRS_SHOWN]
     new_photos = changes.new[:NEW_SHOWN] if changes else []
     shown = {row.id for row in (*scores.mistakes, *story.trained.suspects, *new_photos)}
-    shown |= {group[0].id for group in conflicts} | {identity for pair in look_alikes for identity in pair}
+    shown |= {group[0].id for group in conflicts} | {
+        identity for pair in look_alikes + scores.related.pairs for identity in pair
+    }
     thumbnails = map_ahead(lambda identity: _thumbnail(records[identity], dataset), shown, 16)
     confusions = [cell for cell in scores.confusion if cell.truth != cell.predicted]
     html = _template().render(
@@ -74,6 +76,7 @@ def write_report(story: Story, dataset: Dataset, evaluated: str, location: str) 
         matrix=charts.matrix(scores) if len(scores.per_class) <= MATRIX_CLASSES else None,
         confusions=sorted(confusions, key=lambda cell: -cell.photos)[:CONFUSIONS_SHOWN],
         charts=charts,
+        basis=basis_text(scores.basis, scores.photos),
         drift=changes,
         settings_text=yaml.safe_dump(_without_secrets(story.settings), sort_keys=False, allow_unicode=True),
     )

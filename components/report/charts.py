@@ -88,9 +88,12 @@ def trend(history: list[tuple[str, RunResult]]) -> Chart | None:
         return None
     days = [result["date"] or listed_at for listed_at, result in runs]
     lows, highs = zip(*(result.get("interval", ()) for _, result in runs), strict=True)
+    previous = [result.get("previous_model") for _, result in runs]
+    forecasts = [(number, found["accuracy"]) for number, found in enumerate(previous) if found]
     series = [
         Series("95% interval", list(enumerate(lows)), "guide"),
         Series("", list(enumerate(highs)), "guide"),
         Series("accuracy", list(enumerate(result.get("accuracy", 0) for _, result in runs)), "main"),
+        Series("the model before, on the new days", forecasts, "second"),
     ]
-    return line_chart("Test accuracy over runs", "run", series, True, lambda x: days[int(x)][5:10])
+    return line_chart("Accuracy over runs", "run", series, True, lambda x: days[int(x)][5:10])

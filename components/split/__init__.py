@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 
 from ..core.data.dataset import SPLITS, Buckets, Example
+from ..core.data.families import families
 from ..core.data.photo_index import Photo, read_index, status_counts, write_index
 from ..core.data.records import Record, RecordStore
 from ..core.data.reports import SplitReport
 from ..core.runtime.errors import InputError
-from ..core.runtime.progress import count, some
+from ..core.runtime.progress import some
 from ..core.settings import SplitSettings
 from ..core.store import formats
 from ..core.store.keys import digest
@@ -45,7 +46,14 @@ def split(converted: str, store: RecordStore, output: str, settings: SplitSettin
         content[name] = digest([(example.id, example.label) for example in examples])
     images, sizes = status_counts(photos), {name: len(chosen) for name, chosen in members.items()}
     return SplitReport(
-        images=images, splits=sizes, classes=classes, content=content, look_alikes=look_alikes, notices=notices + small
+        images=images,
+        splits=sizes,
+        classes=classes,
+        content=content,
+        look_alikes=look_alikes,
+        notices=notices + small,
+        families={"fitted": digest(families(members["train"] + members["eval"])), "all": digest(families(photos))},
+        is_test_given=bool({"eval", "test"} & set(buckets.given)),
     )
 
 
@@ -94,10 +102,6 @@ def _mark_untrained_classes(photos: list[Photo]) -> tuple[dict[str, dict[str, in
     classes = {label: sizes for label, sizes in counts.items() if sizes["train"]}
     notice = f"Left out, because none of their photos fell in train: {some(untrained)}. Add photos."
     notices = [notice] if untrained else []
-    for name, effect in (("eval", "no say in choosing the model"), ("test", "no scores")):
-        totals = {label: sum(sizes.values()) for label, sizes in classes.items() if not sizes[name]}
-        if absent := [f"{label} ({count(total, 'photo')})" for label, total in totals.items()]:
-            notices.append(f"Too small to appear in {name}, so they have {effect}: {some(absent)}. Add photos.")
     for at, photo in enumerate(photos):
         if photo.status == "accepted" and photo.label not in classes:
             photos[at] = photo._replace(status="untrained_class", reason="its class has no photo in train")

@@ -1,4 +1,4 @@
-"""What the eval split decides: the epoch to keep, and the temperature that makes probabilities truthful."""
+"""What held-out photos decide: the epoch to keep, and the temperature that makes probabilities truthful."""
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -16,8 +16,8 @@ def kept_epoch(history: list[dict[str, float]]) -> int:
     return int(max(row["epoch"] for row in history if row["eval_loss"] * (1 - CLEAR_GAIN) <= lowest))
 
 
-def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """The divisor of the logits with the lowest loss, and that loss."""
+def fit_temperature(logits: np.ndarray, labels: np.ndarray, priors: np.ndarray | int = 0) -> tuple[float, float]:
+    """The divisor of the logits with the lowest loss, and that loss. `priors` are added after dividing."""
     rows = max(1, MOST_LOGITS // logits.shape[1])
     logits, labels = logits[:rows], labels[:rows]
     # As in Platt's method, n photos can show no more certainty than (n + 1) / (n + 2). Without this, an eval
@@ -28,7 +28,8 @@ def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> tuple[float, floa
     pairs = np.stack([labels, runner_up.argmax(1)], 1)
 
     def loss(log_temperature: float) -> float:
-        scores = np.take_along_axis(log_softmax(logits * np.float32(np.exp(-log_temperature))), pairs, 1).mean(0)
+        scaled = logits * np.float32(np.exp(-log_temperature)) + priors
+        scores = np.take_along_axis(log_softmax(scaled), pairs, 1).mean(0)
         return -float((1 - doubt) * scores[0] + doubt * scores[1])
 
     best = minimize_scalar(loss, bounds=(-4, 4), method="bounded", options={"xatol": 0.01})

@@ -5,10 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.data.dataset import Dataset, Example
-from ..core.data.reports import Guess, LoopStage, ProbeStage, TrainReport
+from ..core.data.reports import Stage, TrainReport
+from ..core.models.catalog import describe
 from ..core.models.embedder import Embedder
+from ..core.models.embedding_store import gathered
 from ..core.models.encoder import Encoder
+from ..core.models.folds import Folds
 from ..core.models.method import Method
+from ..core.models.radial import Radial
 from ..core.models.trained import Head
 from ..core.runtime.cluster import Cluster
 from .probe import Labelled
@@ -42,15 +46,19 @@ class Job(NamedTuple):
     train: list[Example]
     held_out: list[Example]
     offsets: np.ndarray
-    """Added to the logits while fitting, so that the model need not learn how common each class is."""
+    """Added to the logits while fitting, so that the model favours common classes that much less."""
 
     def labels(self, examples: list[Example]) -> np.ndarray:
         position = {name: at for at, name in enumerate(self.classes)}
         return np.array([position[example.label] for example in examples], np.int32)
 
     def features(self) -> np.ndarray:
-        """The embeddings of `train`, and then of `held_out`."""
-        return self.embedder.features(self.encoder, self.train + self.held_out, exact=False)
+        """The embeddings of `train`, and then of `held_out`, as the network that Keras trains gives them."""
+        examples, backbone = self.train + self.held_out, describe(self.encoder.backbone)
+        batches = self.embedder.batches(self.encoder, examples, exact=False)
+        return gathered(
+            batches, len(examples), lambda rows: rows[:, : backbone.width] if backbone.pools_patches else rows
+        )
 
     def divided(self, features: np.ndarray) -> tuple[Labelled, Labelled]:
         train, held_out = np.split(features, [len(self.train)])
@@ -59,9 +67,11 @@ class Job(NamedTuple):
 
 class Fitted(NamedTuple):
     head: Head
-    stages: dict[str, ProbeStage | LoopStage]
-    suspects: list[Guess]
+    stages: dict[str, Stage]
     held_out: Labelled | None = None
     """The embeddings that chose the head, if it was fitted on embeddings."""
     tensors: dict[str, np.ndarray] | None = None
     """The backbone's weights, if they have changed."""
+    radial: Radial | None = None
+    folds: Folds | None = None
+    """Set if the head is calibrated already, by cross-validation."""

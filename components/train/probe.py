@@ -1,7 +1,6 @@
 """Fits a linear head on embeddings with L-BFGS. The problem is convex, so this takes seconds and needs no tuning."""
 
 import math
-from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
@@ -12,19 +11,19 @@ from scipy.linalg import blas, cho_solve, cholesky
 from ..core.data.reports import ProbeStage
 from ..core.models.trained import Head
 from .calibration import fit_temperature, kept_epoch
-from .lbfgs import Objective, descend
+from .lbfgs import descend
+from .sampling import parts, sample_of
 
 # Penalties on the summed loss, strongest first; each fit starts from the one before.
 PENALTIES = (1000.0, 200.0, 40.0, 8.0, 1.5, 0.3)
 # With over twice as many photos, the penalty is chosen on this many, and only the last fit reads them all.
 PATH_PHOTOS = 10_000
-ROWS_AT_ONCE = 2048
 # Ridges within this ratio share a factor. No use of one needs it exact, and each takes as long as ten epochs.
 RIDGE_STEP = 16
 
 
 class Spread:
-    """How embeddings vary. The search for wrong labels starts from this too."""
+    """How embeddings vary."""
 
     def __init__(self, features: np.ndarray) -> None:
         self.mean, size = features.mean(0, np.float64).astype(np.float32), features.shape[1]
@@ -46,10 +45,6 @@ class Spread:
             matrix[np.diag_indices_from(matrix)] += self.variance * RIDGE_STEP**step
             self._factors[step] = cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
         return self._factors[step]
-
-
-def parts(rows: np.ndarray) -> Iterator[slice]:
-    return (slice(first, first + ROWS_AT_ONCE) for first in range(0, len(rows), ROWS_AT_ONCE))
 
 
 class Labelled(NamedTuple):
@@ -88,42 +83,11 @@ def fit_probe(train: Labelled, fitting: Fitting, l2: float | None) -> tuple[Head
         chosen = len(fits) - 1
     path = [row for fit in fits for row in fit.history]
     return [problem.layer(fits[chosen].kept)], ProbeStage(
-        whole_fit=len(train.labels),
         l2=fits[chosen].l2,
         epoch=sum(len(fit.history) for fit in fits[:chosen]) + kept_epoch(fits[chosen].history),
         history=[row | {"epoch": epoch} for epoch, row in enumerate(path, 1)],
         tried=[{"l2": fit.l2, "eval_loss": fit.eval_loss} for fit in fits],
     )
-
-
-def update_probe(
-    earlier: Head, sample: Labelled, added: Labelled, share: float, fitting: Fitting, l2: float
-) -> tuple[Head, ProbeStage]:
-    """Move a linear head towards `added`, which are this `share` of all the photos.
-
-    A `sample` stands for the others. Its gradient at the start is taken off, since all of them together had none
-    there: it resists change, as they would, and teaches nothing again.
-    """
-    old, new, ridge = _Problem(sample, fitting), _Problem(added, fitting), 2 * l2 * fitting.spread.variance
-    ((kernel, bias),) = earlier
-    start = np.column_stack([kernel.T, bias + fitting.spread.mean @ kernel])
-    tilt = old.objective(start, ridge)[1]
-
-    def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, gradient = old.objective(weights, ridge)
-        added_loss, added_gradient = new.objective(weights, 0) if share else (0, 0)
-        loss -= float(np.vdot(tilt, weights - start))
-        return (1 - share) * loss + share * added_loss, (1 - share) * (gradient - tilt) + share * added_gradient
-
-    fit = old.fit(start, l2, objective)
-    return [old.layer(fit.kept)], ProbeStage(history=fit.history, epoch=kept_epoch(fit.history), l2=l2, tried=[])
-
-
-def sample_of(labels: np.ndarray, photos: int) -> np.ndarray:
-    """About so many rows, or all. Each class has its share of them, and at least one."""
-    spaced = np.linspace(0, len(labels), min(photos, len(labels)), endpoint=False, dtype=int)
-    by_class = np.argsort(labels, kind="stable")
-    return np.sort(by_class[np.union1d(spaced, np.unique(labels[by_class], return_index=True)[1])])
 
 
 class _Fit(NamedTuple):
@@ -147,7 +111,7 @@ class _Problem:
         # The mean of p(1 - p), by which the covariance is multiplied in the Hessian.
         self.doubt = 1 / len(self.offsets)
 
-    def fit(self, start: np.ndarray, l2: float, objective: Objective | None = None) -> _Fit:
+    def fit(self, start: np.ndarray, l2: float) -> _Fit:
         # The penalty is meant for features with a variance of 1.
         ridge, doubt = 2 * l2 * self.spread.variance, self.doubt
         factor = self.spread.factor(ridge / doubt)
@@ -158,7 +122,7 @@ class _Problem:
 
         history: list[dict[str, float]] = []
         weights = kept = start
-        points = descend(objective or partial(self.objective, ridge=ridge), start, precondition)
+        points = descend(partial(self.objective, ridge=ridge), start, precondition)
         for weights in islice(points, self.epochs):
             history.append({"epoch": len(history) + 1, **self.latest, **self.scores(weights)})
             kept = weights if kept_epoch(history) == len(history) else kept

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ...components.core.data.photo_index import to_csv
-from ...components.core.data.reports import RunResult
+from ...components.core.data.reports import RunResult, basis_text
 from ...components.core.runtime.errors import InputError
 from ...components.core.runtime.progress import count, tally
 from ...components.core.store import storage
@@ -52,7 +52,12 @@ def summary(result: RunResult, to_stderr: bool) -> None:
     lines = {"Photos": tally(result["images"])}
     if "accuracy" in result and "interval" in result:
         low, high = result["interval"]
-        lines["Accuracy"] = f"{result['accuracy']:.1%} on the test split (95% interval {low:.1%} to {high:.1%})"
+        basis = basis_text(result.get("basis", "test"), result.get("scored", 0))
+        lines["Accuracy"] = f"{result['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}), {basis}"
+        recall, baseline = result.get("balanced_accuracy"), result.get("baseline_accuracy")
+        lines[""] = f"Mean recall {recall:.1%}. Always answering the largest class would get {baseline:.1%}"
+    if previous := result.get("previous_model"):
+        lines["Before"] = "Version {version} got {accuracy:.1%} of {photos:,} photos from later days".format(**previous)
     others = {"Device": "device", "Model": "saved_model", "Report": "report", "Index": "index"}
     for name, value in (lines | {name: result[key] for name, key in others.items() if key in result}).items():
         console.print(_text(f"{name:<10}", "dim") + _text(value))

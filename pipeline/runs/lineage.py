@@ -57,6 +57,7 @@ def recipe(run: Run) -> str:
         ("train", *FEATURE_CODE),
         analysis_key(run),
         run.report(SplitReport).content["eval"],
+        run.report(SplitReport).families.get("fitted"),
         config.model.model_dump(exclude={"weights"}),
         run.weights_identity,
         config.augment,
@@ -132,7 +133,8 @@ def served_head(run: Run) -> "Earlier | None":
     from ...components.train.update import is_worth_updating
 
     earlier = Earlier(before.dataset, before.output("train"), trained.report)
-    return earlier if is_worth_updating(earlier, run.report(SplitReport).splits["train"]) else None
+    sizes = run.report(SplitReport).splits
+    return earlier if is_worth_updating(earlier, sizes["train"] + sizes["eval"]) else None
 
 
 def _served(run: Run) -> Version | None:

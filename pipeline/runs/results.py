@@ -1,10 +1,11 @@
-"""What a run gives back: the result that `--json` prints, and the report."""
+"""What a run gives back: the result that `--json` prints, the report and the predictions."""
 
 from collections.abc import Collection
 from contextlib import suppress
 
 from ...components.core.data import reports
 from ...components.core.data.dataset import SPLITS
+from ...components.core.data.photo_index import read_index
 from ...components.core.data.reports import RunResult
 from ...components.core.serving.fate import Fate, fate_of
 from ...components.core.store import storage
@@ -16,6 +17,7 @@ from .run import Run
 
 # A recorded result is replaced only when one of these changes, so that a repeat leaves it as it was.
 TELLING = ("seconds", "outcome", "version", "reasons", "index", "saved_model")
+PREDICTIONS = "predictions.csv"
 
 
 def conclude(run: Run, goes_further: bool) -> RunResult:
@@ -73,14 +75,27 @@ def _result(run: Run, done: dict[str, StepEntry]) -> RunResult:
         result["embedded"] = _embedded(run, set(done) - set(reused))
     if "evaluate" in done:
         scores = run.report(reports.EvaluateReport)
-        result.update(accuracy=scores.accuracy, interval=[*scores.interval], report=f"{run.folder}/report.html")
+        result.update(accuracy=scores.accuracy, interval=[*scores.interval], basis=scores.basis, scored=scores.photos)
+        result.update(balanced_accuracy=scores.balanced_accuracy, baseline_accuracy=scores.baseline_accuracy)
+        result["test_accuracy"] = scores.accuracy if scores.test_accuracy is None else scores.test_accuracy
+        result["report"] = f"{run.folder}/report.html"
+        result["notices"] += scores.notices
+        if _has_outcomes(run):
+            result["predictions"] = f"{run.folder}/{PREDICTIONS}"
     if "export" in done:
         result["saved_model"] = run.saved_model
     if "publish" in done and (verdict := run.verdict()):
         result.update(published=verdict.outcome == "published", outcome=verdict.outcome, version=verdict.version)
         result["reasons"] = [check.text for check in verdict.checks if not check.passed]
         result["serving_dir"] = run.serving.location
+        if verdict.forecast:
+            result["previous_model"] = verdict.forecast.model_dump()
     return result
+
+
+def _has_outcomes(run: Run) -> bool:
+    """Evaluations of releases up to 0.2.0 have none."""
+    return "evaluate" in run.facts.steps and run.report(reports.EvaluateReport).test_accuracy is not None
 
 
 def _embedded(run: Run, steps: Collection[str]) -> int:
@@ -89,16 +104,17 @@ def _embedded(run: Run, steps: Collection[str]) -> int:
 
 
 def _write_run_files(run: Run, fate: Fate) -> None:
-    """Write the list of shards and the report, unless they are there and say the same."""
+    """Write the list of shards, the report and the predictions, unless they are there and say the same."""
     done = run.facts.steps
     if "split" not in done:
         return
-    shards, report, marker = (f"{run.folder}/{name}" for name in ("records.json", "report.html", "written"))
+    names = ("records.json", "report.html", PREDICTIONS, "written")
+    shards, report, predictions, marker = (f"{run.folder}/{name}" for name in names)
     checksums = [item.checksum for item in run.manifest(reports.SplitReport).files.values()]
     shown = ([run.facts.result.get(key) for key in TELLING], checksums, fate.events, run.config.gate, run.folder)
 
     def state() -> bytes:
-        files = (shards, report) if "evaluate" in done else (shards,)
+        files = [shards, *([report] if "evaluate" in done else []), *([predictions] if _has_outcomes(run) else [])]
         return digest(shown, [file.size for file in map(storage.stat, files) if file]).encode()
 
     with suppress(FileNotFoundError):
@@ -107,7 +123,16 @@ def _write_run_files(run: Run, fate: Fate) -> None:
     storage.write_json(shards, {name: run.dataset.shards(name) for name in SPLITS})
     if "evaluate" in done:
         _write_report(run, fate, report)
+    if _has_outcomes(run):
+        _write_predictions(run, predictions)
     storage.write(marker, state())
+
+
+def _write_predictions(run: Run, location: str) -> None:
+    from ...components.core.data.outcome_table import OutcomeTable
+
+    classes = list(run.report(reports.EvaluateReport).per_class)
+    OutcomeTable.load(run.output("evaluate")).write_csv(read_index(run.output("split")), classes, location)
 
 
 def _write_report(run: Run, fate: Fate, location: str) -> None:

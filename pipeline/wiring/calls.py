@@ -2,6 +2,7 @@
 
 from ...components.core.data.dataset import SPLITS, Dataset
 from ...components.core.data.reports import EvaluateReport, ExportReport, SplitReport, TransformReport
+from ...components.core.store.keys import result_key
 from ..runs import lineage
 from ..runs.run import Run
 
@@ -23,10 +24,16 @@ def transform(run: Run, output: str) -> TransformReport:
     return transform(run.dataset, output, *lineage.analysis(run))
 
 
+def evaluate_key(run: Run) -> str:
+    splits = run.report(SplitReport)
+    held_out = splits.content["test"], splits.families.get("all"), splits.is_test_given
+    return result_key(("evaluate",), run.model, run.key("train"), held_out)
+
+
 def evaluate(run: Run, output: str) -> EvaluateReport:
     from ...components.evaluate import evaluate
 
-    return evaluate(run.dataset, run.output("train"), run.embedder(), output)
+    return evaluate(run.dataset, run.output("train"), run.embedder(), output, run.report(SplitReport).is_test_given)
 
 
 def export(run: Run, output: str) -> ExportReport:

@@ -51,14 +51,16 @@ def judge(run: Run, folder: str) -> Verdict:
 
 def _comparison(run: Run, served: Version) -> Comparison:
     """Kept, so that repeating a run that was held back does not score both models again."""
-    location = f"{run.output('evaluate')}/against/{result_key(('compare',), served.model)}.json"
+    key = result_key(("compare",), served.model, served.number, run.facts.data_day)
+    location = f"{run.output('evaluate')}/against/{key}.json"
     with suppress(FileNotFoundError, DamagedFile):
         return Comparison.model_validate(formats.read_document(location))
     from ...components.core.serving.predictor import Predictor
-    from ...components.publish.compare import compare
+    from ...components.publish.compare import compare, forecast
 
     predictor, store = Predictor(run.serving.folder(served.number)), run.embedder().store
     comparison = compare(predictor, run.output("train"), run.output("evaluate"), run.dataset, store)
+    comparison = comparison.model_copy(update={"forecast": forecast(predictor, served, run.dataset, store)})
     formats.write_document(location, comparison.model_dump(), sealed=True)
     return comparison
 

@@ -9,12 +9,12 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
+from photomill.components.core.data.outcome_table import OutcomeTable
 from photomill.components.core.models.embedding_store import EmbeddingStore
-from photomill.components.core.models.trained import apply_head
+from photomill.components.core.models.trained import TrainedModel
 from photomill.components.core.runtime import frameworks
 from photomill.components.core.runtime.errors import PhotomillError
 from photomill.components.core.serving.predictor import Predictor
-from photomill.components.export import saved_model
 from photomill.components.predict import predict
 from tests import chain
 from tests.components.core.photos.test_formats import heic
@@ -25,9 +25,10 @@ def test_the_figures_are_the_exported_models(done):
     photos, scores = [photo for photo in done.index() if photo.split == "test"], done.scores
     answer = chain.serve(done.saved_model, [photo.original() for photo in photos])
     truth = [list(scores.per_class).index(photo.label) for photo in photos]
-    assert scores.photos == len(photos) == done.sizes["test"]
-    assert scores.accuracy == (answer["label_id"] == truth).mean() > 0.9
-    assert scores.loss == pytest.approx(-np.log(answer["probabilities"][range(len(photos)), truth]).mean(), rel=0.01)
+    assert scores.test_accuracy == (answer["label_id"] == truth).mean() > 0.9
+    table = OutcomeTable.load(done.output("evaluate"))
+    losses = table.outcomes["loss"][[table.ids.index(photo.id) for photo in photos]]
+    assert losses == pytest.approx(-np.log(answer["probabilities"][range(len(photos)), truth]), abs=1e-3)
 
 
 def test_only_the_embed_step_runs_the_backbone(done):
@@ -94,7 +95,10 @@ def test_a_predict_request_with_base64_bytes(done, photos):
 
 def scale_head(monkeypatch, factor):
     """Stands for a fault in the code that writes the model."""
-    monkeypatch.setattr(saved_model, "apply_head", lambda *arguments: apply_head(*arguments) * factor)
+    right = TrainedModel.logits
+    monkeypatch.setattr(
+        TrainedModel, "logits", lambda model, x, ops=np: right(model, x, ops) * (1 if ops is np else factor)
+    )
 
 
 def test_an_export_that_disagrees_is_not_finished(photos, work, scored, monkeypatch):

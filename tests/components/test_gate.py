@@ -6,9 +6,11 @@ from photomill.components.core.settings import GateSettings
 from photomill.components.publish.gate import Comparison, judge
 
 
-def failures(accuracy=0.9, recall=0.9, photos=50, served=None, losses=0, wins=0, lost_classes=(), renumbered=()):
+def failures(
+    accuracy=0.9, recall=0.9, photos=50, served=None, losses=0, wins=0, lost_classes=(), renumbered=(), tested=None
+):
     per_class = {
-        name: ClassScores(photos=size, recall=share, precision=None, f1=None)
+        name: ClassScores(photos=size, recall=share, precision=None, f1=None, test_photos=tested)
         for name, size, share in (("a", 50, 0.9), ("b", photos, recall))
     }
     comparison = served and Comparison(
@@ -32,11 +34,19 @@ SERVED = {"a": 0.9, "b": 0.9}
     [
         {},
         {"recall": 0, "photos": 3},
+        {"recall": 0, "photos": 30, "tested": 3},
         {"served": SERVED, "losses": 6, "wins": 3},
         {"served": {"a": 0.9}, "recall": 0.1},
         {"served": {"a": 0.9, "b": 0.1}, "recall": 0.1},
     ],
-    ids=["first model", "too few photos to judge", "noise", "a new class", "the day after a new class"],
+    ids=[
+        "first model",
+        "too few photos to judge",
+        "too few in test",
+        "noise",
+        "a new class",
+        "the day after a new class",
+    ],
 )
 def test_passes(case):
     assert failures(**case) == []

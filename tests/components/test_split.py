@@ -117,7 +117,7 @@ def test_small_classes_get_a_message(work, tmp_path):
         )
     result = work.split(source)
     assert "none of their photos fell in train: only_test" in result.notices[0]
-    assert "Too small to appear in test, so they have no scores: only_train (1 photo)" in result.notices[2]
+    assert result.classes["only_train"] == {"train": 1, "eval": 0, "test": 0}
 
 
 def test_too_little_data_is_refused(work, tmp_path):

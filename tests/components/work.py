@@ -61,23 +61,29 @@ class Work:
 
     def split(self, source, group_pattern=None, **settings):
         self.convert(source, buckets=SplitSettings(**settings), group_pattern=group_pattern)
-        return split(self.output("convert"), self.store, self.output("split"), SplitSettings(**settings))
+        self.splits = split(self.output("convert"), self.store, self.output("split"), SplitSettings(**settings))
+        return self.splits
 
     def transform(self, classes, standardization="backbone"):
         from photomill.components.transform import transform
 
         return transform(self.dataset, self.output("transform"), classes, GEOMETRY, standardization)
 
-    def evaluate(self, weights, classes):
+    def evaluate(self, weights, classes, l2=None):
         """Embeds with the small CNN, fits a head and scores it."""
-        picture, model = Picture.of(GEOMETRY, "backbone"), ModelSettings(backbone="small_cnn", weights=str(weights))
+        picture, model = (
+            Picture.of(GEOMETRY, "backbone"),
+            ModelSettings(backbone="small_cnn", weights=str(weights), l2=l2),
+        )
         identity, method = weights_identity(model.backbone, model.weights), Method(model, TrainSettings(), None)
         encoder = Encoder(backbone=model.backbone, weights=model.weights, weights_identity=identity, picture=picture)
         counts = Counter(example.label for example in self.dataset.examples("train"))
         analysis = TransformReport.model_construct(classes=classes, counts=[counts[name] for name in classes])
         self.embedded = embed(self.dataset, self.embedder, encoder, method, Cluster())
         train(self.dataset, analysis, self.embedder, Start(encoder), method, self.output("train"), Cluster())
-        return evaluate(self.dataset, self.output("train"), self.embedder, self.output("evaluate"))
+        return evaluate(
+            self.dataset, self.output("train"), self.embedder, self.output("evaluate"), self.splits.is_test_given
+        )
 
     def export(self, transformed, **settings):
         """The graph depends on no photo, so any `transformed` folder will do."""

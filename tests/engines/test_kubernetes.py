@@ -65,7 +65,7 @@ def test_the_chain_runs_in_pods_and_a_group_restarts_after_a_death(node, config)
     settings = [*SCRATCH, "train.epochs=8", "train.callbacks=tests.hooks:DieOnce"]
     result, log = chain.result_of(chain.start("run", *words(config, *settings), "--json"))
     assert result["published"]
-    assert chain.served_accuracy(result) == result["accuracy"] > 0.8
+    assert chain.served_accuracy(result) == result["test_accuracy"] > 0.8
     assert (result["images"]["new"], result["reused"]) == (180, [])
     assert network(result)["resumed_from"] > 0
     first, second = re.findall(r"\[(?:chief 0|worker 1)\].* ends with weights (\w+)", log)

@@ -108,7 +108,7 @@ def test_predict(finished, photos, tmp_path):
 def test_the_demo(tmp_path):
     result = json.loads(chain.cli("demo", "--json", cwd=tmp_path).stdout)
     assert (result["published"], result["date"], len(result["classes"])) == (True, "2026-01-05", 10)
-    assert chain.served_accuracy(result) == result["accuracy"] > 0.93
+    assert chain.served_accuracy(result) == result["test_accuracy"] > 0.93
 
 
 def test_embed_and_transform_need_nothing_of_each_other(photos, tiny, tmp_path):

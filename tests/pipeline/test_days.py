@@ -64,8 +64,18 @@ def test_each_day_sees_no_later_photo_and_a_new_class_keeps_the_ids(in_order):
     ]
     assert [result["classes"] for result in results] == [["green", "red"], *[["green", "red", "blue"]] * 2]
     assert [result["version"] for result in results] == [1, 2, 3]
-    assert "Test accuracy over runs" in Path(results[2]["report"]).read_text()
+    assert "the model before, on the new days" in Path(results[2]["report"]).read_text()
     assert "| 2 | blue |" in (in_order[0] / "serving/3/assets.extra/model_card.md").read_text()
+
+
+def test_each_day_tells_how_the_model_before_did_on_its_photos(source, in_order):
+    first, second, third = in_order[1]
+    files = sorted(Path(storage.parent(source), DAYS[2]).glob("*/*.jpg"))
+    labels = chain.serve(second["saved_model"], [file.read_bytes() for file in files])["label"]
+    right = sum(label.decode() == file.parent.name for label, file in zip(labels, files, strict=True))
+    assert third["previous_model"] == {"version": 2, "photos": 120, "accuracy": right / 120}
+    # The second day's new class is left out.
+    assert ("previous_model" in first, second["previous_model"]["photos"]) == (False, 80)
 
 
 def test_reverse_order_gives_the_same_and_displaces_nothing(source, tiny, in_order, tmp_path):
@@ -174,7 +184,7 @@ def test_clean_frees_old_days_and_spares_what_is_kept(source, tiny, history):
     assert len(Serving(f"{history}/serving").history()) == 4
 
     assert len(chain.run(source, history, *recent)["reused"]) == 7
-    assert chain.served_accuracy(kept) == kept["accuracy"]
+    assert chain.served_accuracy(kept) == kept["test_accuracy"]
     assert chain.run(source, history, *recent, "model.l2=0.1", until="evaluate")["embedded"] == 0
     assert chain.run(source, history, *tiny, until="split")["images"] == {"accepted": 320, "rejected": 0, "new": 80}
 

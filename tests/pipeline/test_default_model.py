@@ -4,6 +4,8 @@ import numpy as np
 from PIL import Image
 from sklearn.datasets import load_digits
 
+from photomill.components.core.serving.predictor import Predictor
+from photomill.components.predict import predict
 from tests import chain
 
 
@@ -26,4 +28,11 @@ def test_it_reads_handwriting_that_random_weights_cannot(tmp_path):
     """With the same weights shuffled, the accuracy is about that of a guess."""
     result = chain.run(write_digits(tmp_path / "in", 250), tmp_path / "work", "split.test=25")
     assert result["published"]
-    assert chain.served_accuracy(result) == result["accuracy"] > 0.75
+    assert chain.served_accuracy(result) == result["test_accuracy"] > 0.75
+
+
+def test_another_head_shares_its_embeddings_and_reads_only_the_class_token(photos, tmp_path):
+    chain.run(photos, tmp_path, "image.size=28", until="embed")
+    result = chain.run(photos, tmp_path, "image.size=28", "model.l2=0.01", until="export")
+    assert (result["embedded"], Predictor(result["saved_model"]).trained.width) == (0, 384)
+    assert predict(result["saved_model"], [str(photos / "red/0-0.jpg")])[0].label == "red"

@@ -67,7 +67,7 @@ def test_flowers(photos, tmp_path):
 
 def test_multi_gpu(photos, tmp_path):
     result, _ = run("multi_gpu.yaml", photos, tmp_path, "train.epochs=15")
-    assert chain.served_accuracy(result) == result["accuracy"] > 0.8
+    assert chain.served_accuracy(result) == result["test_accuracy"] > 0.8
 
 
 def test_experiment(tmp_path, monkeypatch, capfd):

@@ -42,7 +42,7 @@ def test_fine_tuning_starts_from_the_head_and_keeps_batchnorm_statistics(photos,
     assert stage["epoch"] > 0
     assert (after["conv0.weight"] != before["conv0.weight"]).any()
     assert (after["bn0.running_mean"] == before["bn0.running_mean"]).all()
-    assert chain.served_accuracy(result) == result["accuracy"] > 0.9
+    assert chain.served_accuracy(result) == result["test_accuracy"] > 0.9
     # Twice the multiply-adds of the six convolutions, and a little for the rest.
     assert 1 <= stage["flops_per_photo"] / (2 * 9 * (256 * (96 + 1024) + 64 * 6144 + 16 * 24576)) < 1.15
     assert "Photos per second" in Path(result["report"]).read_text()
@@ -69,6 +69,8 @@ def test_starting_from_the_served_model(photos, workdir, tiny, tmp_path):
     assert backbone_of(second)["conv0.weight"] == pytest.approx(backbone_of(first)["conv0.weight"], abs=1e-7)
     seen = TrainedModel.load(f"{first['saved_model']}/{TRAINED_FOLDER}").seen
     assert chain.report_of(second, "evaluate")["photos"] <= 210 - len(seen) < second["splits"]["test"]
+    judged = [row for row in chain.predictions(second) if row["predicted"]]
+    assert len(judged) == 210 - len(seen)
 
 
 def test_a_killed_training_resumes_and_ends_as_if_it_had_not_been(photos, workdir, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """What release 0.2.0 stored opens whole. `make.py` says what the archive holds."""
 
 import json
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -32,27 +33,24 @@ def contents(*patterns):
     return {file: file.read_bytes() for pattern in patterns for file in Path().glob(pattern) if file.is_file()}
 
 
-def test_the_keys_of_photos_splits_models_and_scores_still_hold():
+def test_the_keys_of_converted_photos_still_hold():
     for facts in all_runs(WORK):
         run = Run.of(facts, WORK)
-        for step in {"convert", "split", "train", "evaluate"} & set(facts.steps):
-            assert STEPS[step].key(run) == run.key(step)
+        assert STEPS["convert"].key(run) == run.key("convert")
 
 
-def test_nothing_is_converted_embedded_or_trained_again():
+def test_nothing_is_converted_or_embedded_again_and_no_photo_changes_its_split():
     patterns = ("work/records/*/shards/*", "work/embeddings/*/*", "work/runs/*/run.json", "work/serving/[12]/**/*")
     before = contents(*patterns)
     result = chain.run(DAYS, WORK, *SETTINGS)
     assert (result["images"], result["embedded"]) == ({"accepted": 120, "rejected": 0, "new": 0}, 0)
-    assert ({"train", "evaluate"} <= set(result["reused"]), result["notices"]) == (True, [])
+    released = json.loads(Path("work/runs/2026-03-02/run.json").read_text())["result"]
+    assert (chain.index(result), result["notices"]) == (chain.index(released), [])
     after = contents(*patterns)
     assert before.items() <= after.items()
     assert [file.name for file in after.keys() - before.keys()] == ["run.json"]
 
-    # The same weights are served anew, in a model that has the pixel limits.
-    assert result["version"] == 3
-    old, new = (chain.serve(f"work/serving/{number}", [scene(0)])["probabilities"] for number in (2, 3))
-    assert old == pytest.approx(new, abs=1e-6)
+    assert (result["version"], result["basis"]) == (3, "cross_validation")
     write_classes("days/2026-03-03", 2, ["red", "green"], seed=2)
     result = chain.run(DAYS, WORK, *SETTINGS, until="evaluate")
     assert (result["images"]["new"], result["embedded"]) == (4, 4)
@@ -79,7 +77,19 @@ def test_its_named_runs_keep_their_verdicts_and_go_on():
     assert chain.run(None, WORK, run_id="2026-03-01", resume=True)["version"] == 1
     assert contents("work/runs/2026-03-01/*.json") == before
     result = chain.run(None, WORK, run_id="stopped", until="export", resume=True)
-    assert (result["embedded"], chain.served_accuracy(result)) == (0, result["accuracy"])
+    assert (result["embedded"], chain.served_accuracy(result)) == (0, result["test_accuracy"])
+
+
+def test_a_model_that_it_trained_is_evaluated_and_exported_as_it_is():
+    facts = json.loads(Path("work/runs/held/run.json").read_text())
+    old = chain.serve(f"work/steps/export/{facts['steps']['export']['key']}/saved_model", [scene(0)])
+    for step in ("evaluate", "export"):
+        shutil.rmtree(f"work/steps/{step}")
+    result = chain.run(None, WORK, run_id="held", until="export", resume=True)
+    assert (result["basis"], result["accuracy"]) == ("test", facts["result"]["accuracy"])
+    assert chain.serve(result["saved_model"], [scene(0)])["probabilities"] == pytest.approx(
+        old["probabilities"], abs=1e-6
+    )
 
 
 def test_damage_from_before_the_upgrade_heals():
@@ -88,7 +98,7 @@ def test_damage_from_before_the_upgrade_heals():
             file.write_bytes(file.read_bytes()[:-50])
     expected = json.loads(Path("work/runs/2026-03-02/run.json").read_text())["result"]
     result = chain.run(DAYS, WORK, *SETTINGS, until="evaluate")
-    assert (chain.index(result), result["accuracy"]) == (chain.index(expected), expected["accuracy"])
+    assert (chain.index(result), result["test_accuracy"]) == (chain.index(expected), expected["accuracy"])
 
 
 def test_a_work_directory_that_published_a_future_day_recovers():

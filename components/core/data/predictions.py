@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,12 @@ from ..store import formats
 from .dataset import Dataset, Example
 from .reports import Band, Calibration, ClassScores, Confusion
 
-CALIBRATION_BINS = 10
+CALIBRATION_BINS, FEW_PHOTOS = 10, 50
+# What a model says of one labelled photo: the likeliest class and its probability, the label's loss, and a suspicion
+# from 0 to 1. That is over a half when another class is likelier than the label.
+OUTCOME = np.dtype([("predicted", np.int32), *((name, np.float32) for name in ("probability", "loss", "suspicion"))])
+NO_CLASS = -1
+UNJUDGED = (NO_CLASS, 0, 0, 0)
 
 
 class Predictions(NamedTuple):
@@ -28,7 +34,30 @@ class Predictions(NamedTuple):
         formats.write_arrays(f"{evaluated}/predictions.npz", {"ids": ids, "log_probabilities": self.log_probabilities})
 
 
-def wilson_interval(hits: int, total: int) -> tuple[float, float]:
+def outcomes_of(log_probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    found, own = np.empty(len(labels), OUTCOME), (np.arange(len(labels)), labels)
+    found["predicted"], found["probability"] = log_probabilities.argmax(1), np.exp(log_probabilities.max(1))
+    found["loss"], rivals = -log_probabilities[own], np.exp(log_probabilities)
+    rivals[own] = 0
+    found["suspicion"] = (1 + rivals.max(1) - np.exp(log_probabilities[own])) / 2
+    return found
+
+
+def grouped_interval(correct: np.ndarray, groups: np.ndarray, is_cross_validated: bool) -> tuple[float, float]:
+    """Wilson's interval, counting the photos of a group for less the more they are right or wrong together."""
+    accuracy, photos = float(correct.mean()), len(correct)
+    if 0 < accuracy < 1:
+        inflation = np.square(np.bincount(groups, correct - accuracy)).sum() / photos / (accuracy * (1 - accuracy))
+    else:
+        inflation = np.square(np.bincount(groups)).sum() / photos
+    independent = photos / max(1.0, float(inflation))
+    if is_cross_validated:
+        # Photos that were fitted on for each other err together, so they count for half, and for less if few.
+        independent /= 2 + FEW_PHOTOS / independent
+    return wilson_interval(accuracy * independent, independent)
+
+
+def wilson_interval(hits: float, total: float) -> tuple[float, float]:
     """The 95% interval of a proportion. Unlike the normal one, it holds near 100% and on few photos."""
     z = 1.959964
     centre = hits + z**2 / 2
@@ -36,7 +65,9 @@ def wilson_interval(hits: int, total: int) -> tuple[float, float]:
     return max(0.0, (centre - spread) / (total + z**2)), min(1.0, (centre + spread) / (total + z**2))
 
 
-def per_class(truth: np.ndarray, predicted: np.ndarray, classes: list[str]) -> dict[str, ClassScores]:
+def per_class(
+    truth: np.ndarray, predicted: np.ndarray, classes: list[str], test_photos: Mapping[str, int] | None = None
+) -> dict[str, ClassScores]:
     tallied = (truth, predicted, truth[truth == predicted])
     photos, claims, hits = (np.bincount(ids, minlength=len(classes)).tolist() for ids in tallied)
     return {
@@ -45,6 +76,7 @@ def per_class(truth: np.ndarray, predicted: np.ndarray, classes: list[str]) -> d
             precision=hits[at] / claims[at] if claims[at] else None,
             recall=hits[at] / photos[at] if photos[at] else None,
             f1=2 * hits[at] / (photos[at] + claims[at]) if photos[at] else None,
+            test_photos=None if test_photos is None else test_photos.get(name, 0),
         )
         for at, name in enumerate(classes)
     }

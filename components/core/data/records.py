@@ -39,6 +39,8 @@ class Record(NamedTuple):
     """Six float32: each channel's mean, then each channel's mean square, with white as 1."""
     thumbnail: bytes
     """Grey, `THUMBNAIL_SIDE` on each side."""
+    taken: int = 0
+    """The camera's clock in seconds, if the file has it. Releases up to 0.2.0 noted none."""
 
 
 class _Placed(NamedTuple):

@@ -3,6 +3,7 @@
 A field that is added needs a default, so that the manifests of earlier releases still open.
 """
 
+from statistics import fmean
 from typing import Any, ClassVar, Literal, NamedTuple, NotRequired, TypedDict
 
 from pydantic import BaseModel, ConfigDict
@@ -47,6 +48,10 @@ class SplitReport(Report):
     """Per split, a digest of its photos and labels. Renaming or copying files leaves it as it is."""
     look_alikes: list[tuple[str, str]]
     notices: list[str]
+    families: dict[str, str] = {}
+    """For `fitted` and `all` photos, a digest of those that share a group or a name."""
+    is_test_given: bool = False
+    """Whether the user held out the test photos."""
 
     def summary(self) -> str:
         return tally(self.splits)
@@ -88,10 +93,39 @@ class ProbeStage(Figures):
     epoch: int
     l2: float
     tried: list[dict[str, float]]
-    whole_fit: int = 0
-    """Training photos at the last fit on all of them."""
+
+
+class Shape(Figures):
+    """What is chosen of a kernel head."""
+
+    last_layer: float
+    """The share of its say that the publisher's features have, beside those of earlier layers."""
+    curve: float
+    """The weight of the Gaussian kernel beside the linear one."""
+    penalty: float
+
+
+class Trial(Figures):
+    shape: Shape
+    loss: float
+    accuracy: float
+
+
+class KernelStage(Figures):
+    shape: Shape
+    trials: list[Trial]
+    has_two_parts: bool
+    """Whether the backbone gives features of earlier layers at all."""
+    whole_fit: int
+    """Photos at the last fit on all of them."""
     added: int | None = None
-    """Training photos that were added, if an earlier head was updated."""
+    """Photos that were added, if an earlier head was updated."""
+
+    @property
+    def history(self) -> Curves:
+        """A row per trial, since it has no epochs."""
+        trials = enumerate(self.trials, 1)
+        return [{"epoch": number, "eval_loss": trial.loss, "eval_accuracy": trial.accuracy} for number, trial in trials]
 
 
 class LoopStage(Figures):
@@ -107,6 +141,9 @@ class LoopStage(Figures):
     precision: str = "float32"
 
 
+Stage = KernelStage | ProbeStage | LoopStage
+
+
 class TrainReport(Report):
     step = "train"
     device: str
@@ -115,8 +152,7 @@ class TrainReport(Report):
     embedded: int
     """Photos that the embed step could not do, as with a backbone that was trained here."""
     encoders: list[str]
-    stages: dict[str, ProbeStage | LoopStage]
-    temperature: float
+    stages: dict[str, Stage]
     suspects: list[Guess]
     elapsed_seconds: float
     peak_memory_bytes: int
@@ -135,6 +171,8 @@ class ClassScores(Figures):
     precision: float | None
     recall: float | None
     f1: float | None
+    test_photos: int | None = None
+    """Those in the test split, where more than those are scored."""
 
 
 class Confusion(NamedTuple):
@@ -154,9 +192,36 @@ class Calibration(Figures):
     bins: list[Band]
 
 
+class Related(Figures):
+    """Photos that seem to show the same subject as another."""
+
+    photos: int = 0
+    groups: int = 0
+    test_photos: int = 0
+    """Those in test with a relative that the model was fitted on."""
+    pairs: list[tuple[str, str]] = []
+    """A few such test photos, each with a relative."""
+
+
+Basis = Literal["given_test", "test", "cross_validation"]
+BASES: dict[str, str] = {
+    "given_test": "on the {} test photos that you supplied",
+    "test": "on {} test photos",
+    "cross_validation": "by cross-validation on {} photos",
+}
+
+
+def basis_text(basis: str, photos: int) -> str:
+    return BASES[basis].format(f"{photos:,}")
+
+
 class EvaluateReport(Report):
+    """What new photos can be expected to get."""
+
     step = "evaluate"
+    basis: Basis = "test"
     photos: int
+    """Those that the figures rest on."""
     accuracy: float
     interval: tuple[float, float]
     loss: float
@@ -165,6 +230,19 @@ class EvaluateReport(Report):
     calibration: Calibration
     mistakes: list[Guess]
     """The most confident ones first."""
+    test_accuracy: float | None = None
+    """The model's own on the whole test split. In releases up to 0.2.0, `accuracy` was this."""
+    related: Related = Related()
+    notices: list[str] = []
+
+    @property
+    def balanced_accuracy(self) -> float:
+        return fmean(row.recall for row in self.per_class.values() if row.recall is not None)
+
+    @property
+    def baseline_accuracy(self) -> float:
+        """That of always answering the largest class."""
+        return max(row.photos for row in self.per_class.values()) / self.photos
 
     def summary(self) -> str:
         return f"accuracy {self.accuracy:.1%}"
@@ -186,12 +264,21 @@ class Check(NamedTuple):
     text: str
 
 
+class Forecast(Figures):
+    """How the served model did on photos of later days than its own, before any model had seen them."""
+
+    version: int
+    photos: int
+    accuracy: float
+
+
 class Verdict(Report):
     step = "publish"
     outcome: Literal["published", "unchanged", "superseded", "held_back"]
     version: int | None
     """The served version afterwards."""
     checks: list[Check]
+    forecast: Forecast | None = None
     gate: dict[str, Any] | None = None
     at: str = ""
     earlier: list["Verdict"] = []
@@ -219,11 +306,18 @@ class RunResult(TypedDict):
     tensorboard: NotRequired[str]
     accuracy: NotRequired[float]
     interval: NotRequired[list[float]]
+    balanced_accuracy: NotRequired[float]
+    baseline_accuracy: NotRequired[float]
+    basis: NotRequired[str]
+    scored: NotRequired[int]
+    test_accuracy: NotRequired[float]
+    predictions: NotRequired[str]
     report: NotRequired[str]
     saved_model: NotRequired[str]
     published: NotRequired[bool]
     outcome: NotRequired[str]
     version: NotRequired[int | None]
     reasons: NotRequired[list[str]]
+    previous_model: NotRequired[dict[str, float]]
     serving_dir: NotRequired[str]
     state: NotRequired[str]

@@ -17,16 +17,40 @@ class Backbone(NamedTuple):
     fine_tune_rate: float = 3e-4
     patch: int = 1
     """`image.size` must be a multiple of this."""
+    width: int = 0
+    """How many of its features are the publisher's, if those of earlier layers follow them."""
+    pools_patches: bool = False
+    """Whether those further features are only for the kernel head. Other heads, and fine-tuning, do without."""
 
 
 BACKBONES = {
-    "dinov2_small": Backbone(224, "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", 1e-5, 14),
-    "mobilenet_v2": Backbone(224, "timm/mobilenetv2_100.ra_in1k", "5afa12513b048c79b9147a5d210e9bdc50035481"),
-    "efficientnet_b0": Backbone(224, "timm/efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a"),
-    "efficientnet_b1": Backbone(240, "timm/efficientnet_b1.ft_in1k", "1d6ddfd0ad535646fdb05bc3834913d93816152e"),
-    "efficientnet_b2": Backbone(256, "timm/efficientnet_b2.ra_in1k", "3577c4a7d84723645311bb5a9e5086f1b62ec8e2"),
-    "efficientnet_b3": Backbone(288, "timm/efficientnet_b3.ra2_in1k", "0366a75518620e0f2077789202073759f2d61393"),
-    "efficientnet_b4": Backbone(320, "timm/efficientnet_b4.ra2_in1k", "442c00e15609ff467772913d230768706a406aca"),
+    "dinov2_small": Backbone(
+        224,
+        "facebook/dinov2-small",
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        1e-5,
+        14,
+        width=384,
+        pools_patches=True,
+    ),
+    "mobilenet_v2": Backbone(
+        224, "timm/mobilenetv2_100.ra_in1k", "5afa12513b048c79b9147a5d210e9bdc50035481", width=1280
+    ),
+    "efficientnet_b0": Backbone(
+        224, "timm/efficientnet_b0.ra_in1k", "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a", width=1280
+    ),
+    "efficientnet_b1": Backbone(
+        240, "timm/efficientnet_b1.ft_in1k", "1d6ddfd0ad535646fdb05bc3834913d93816152e", width=1280
+    ),
+    "efficientnet_b2": Backbone(
+        256, "timm/efficientnet_b2.ra_in1k", "3577c4a7d84723645311bb5a9e5086f1b62ec8e2", width=1408
+    ),
+    "efficientnet_b3": Backbone(
+        288, "timm/efficientnet_b3.ra2_in1k", "0366a75518620e0f2077789202073759f2d61393", width=1536
+    ),
+    "efficientnet_b4": Backbone(
+        320, "timm/efficientnet_b4.ra2_in1k", "442c00e15609ff467772913d230768706a406aca", width=1792
+    ),
     "resnet_18": Backbone(224, "timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf"),
     "resnet_50": Backbone(224, "timm/resnet50.a1_in1k", "767268603ca0cb0bfe326fa87277f19c419566ef"),
     "small_cnn": Backbone(64),
@@ -44,13 +68,13 @@ class ModelSettings(Settings):
     weights: str | None = None
     """A `.safetensors` file, or a folder with `model.safetensors`. Default: download from Hugging Face."""
     hidden: tuple[Count, ...] = ()
-    """Widths of the head's hidden layers. Default: a linear head."""
+    """Widths of the head's hidden layers. Default: none."""
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """Dropout before the head's last layer."""
     l1: Amount = 0.0
     """L1 penalty on the head's kernels."""
     l2: Amount | None = None
-    """L2 penalty on the head's kernels. Default: chosen on `eval` for a frozen linear head, otherwise 0."""
+    """L2 penalty on the head's kernels. On its own, it gives a frozen backbone a logistic regression."""
 
     @field_validator("backbone")
     @classmethod

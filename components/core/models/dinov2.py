@@ -7,29 +7,36 @@ import numpy as np
 from .layers import Layers, Tensor
 
 WIDTH, HEADS, BLOCKS, PATCH = 384, 6, 12, 14
+POOLED_BLOCKS = (2, 5, 8, 11)
 POSITIONS = "embeddings.position_embeddings"
 
 
 def dinov2_small(layers: Layers, x: Tensor) -> Tensor:
-    """The class token after the last block."""
+    """The class token after the last block, and then what `layers.pools_patches` asks for."""
     # Axis 2 is a side of the square image, whether its channels come first or last.
     if layers.tensors is not None:
         grid = x.shape[2] // PATCH
         layers.tensors = {**layers.tensors, POSITIONS: _resized_positions(layers.tensor(POSITIONS), grid)}
     x = layers.conv(x, "embeddings.patch_embeddings.projection", WIDTH, PATCH)
     x = layers.tokens(x, "embeddings.cls_token", POSITIONS)
+    y, pooled = layers.layer_norm(x, "encoder.layer.0.norm1"), []
     for block in range(BLOCKS):
-        name = f"encoder.layer.{block}"
-        y = layers.layer_norm(x, f"{name}.norm1")
+        name, is_last = f"encoder.layer.{block}", block == BLOCKS - 1
         key, value = (layers.dense(y, f"{name}.attention.attention.{part}", WIDTH) for part in ("key", "value"))
-        if block == BLOCKS - 1:
+        if is_last and not layers.pools_patches:
             # Only the class token is read from here on.
             x, y = layers.first_token(x), layers.first_token(y)
         y = layers.attention(layers.dense(y, f"{name}.attention.attention.query", WIDTH), key, value, HEADS)
         x = x + layers.dense(y, f"{name}.attention.output.dense", WIDTH, f"{name}.layer_scale1.lambda1")
-        y = layers.activate(layers.dense(layers.layer_norm(x, f"{name}.norm2"), f"{name}.mlp.fc1", 4 * WIDTH), "gelu")
-        x = x + layers.dense(y, f"{name}.mlp.fc2", WIDTH, f"{name}.layer_scale2.lambda1")
-    return layers.layer_norm(layers.flatten(x), "layernorm")
+        hidden = layers.dense(layers.layer_norm(x, f"{name}.norm2"), f"{name}.mlp.fc1", 4 * WIDTH)
+        hidden = layers.activate(hidden, "gelu")
+        x = x + layers.dense(hidden, f"{name}.mlp.fc2", WIDTH, f"{name}.layer_scale2.lambda1")
+        y = layers.layer_norm(x, "layernorm" if is_last else f"encoder.layer.{block + 1}.norm1")
+        if layers.pools_patches and block in POOLED_BLOCKS:
+            # A hidden unit detects one thing, so its maximum shows a defect that fills a single patch.
+            pooled += [layers.pool(y, "mean"), layers.pool(y, "std"), layers.pool(hidden, "max")]
+            pooled += [] if is_last else [layers.flatten(layers.first_token(y))]
+    return layers.concatenate([layers.flatten(layers.first_token(y)), *pooled]) if pooled else layers.flatten(y)
 
 
 def _resized_positions(positions: np.ndarray, grid: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from ..settings import CLUSTER_BATCHES, BeamSettings
 from ..store import storage
 from ..store.keys import digest
 from ..store.locks import lock
-from .embedding_store import EmbeddingStore, ids_in
+from .embedding_store import Embedded, EmbeddingStore, gathered, ids_in
 from .encoder import Encoder
 from .inference import Forward, forward_of
 
@@ -60,11 +60,21 @@ class Embedder:
     """Photos that it has embedded so far."""
 
     def features(self, encoder: Encoder, examples: Sequence[Example], exact: bool = True) -> np.ndarray:
-        """One row per example. The embed step has stored them, unless they were lost or the backbone is newer."""
+        """One row per example."""
+        return gathered(self.batches(encoder, examples, exact), len(examples))
+
+    def batches(self, encoder: Encoder, examples: Sequence[Example], exact: bool) -> Iterator[Embedded]:
+        """Each example once. The embed step has stored them, unless they were lost or the backbone is newer."""
+        wanted = np.arange(len(examples))
         for _ in range(2):
-            if (found := self.store.find(encoder, examples, exact)) is not None:
-                return found
-            self.add_missing(encoder, examples, exact)
+            is_missing = np.ones(len(wanted), bool)
+            for rows, features in self.store.batches(encoder, [examples[row] for row in wanted.tolist()], exact):
+                is_missing[rows] = False
+                yield Embedded(wanted[rows], features)
+            wanted = wanted[is_missing]
+            if not len(wanted):
+                return
+            self.add_missing(encoder, [examples[row] for row in wanted.tolist()], exact)
         raise PhotomillError(f"Embeddings keep vanishing from {self.store.folder(encoder)}.")
 
     def add_missing(

@@ -4,7 +4,7 @@
 and take half the time.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,29 @@ from ..runtime.errors import DamagedFile
 from ..runtime.progress import count
 from ..store import formats, storage
 from ..store.keys import digest, digests_in
+from .catalog import describe
 from .encoder import Encoder
 
 EXACT, ROUGH = ".npz", ".rough.npz"
+
+
+class Embedded(NamedTuple):
+    rows: np.ndarray
+    """Positions among the examples that were asked for."""
+    features: np.ndarray
+
+
+def gathered(
+    batches: Iterable[Embedded], photos: int, reduce: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> np.ndarray:
+    """`reduce(features)` with a row per photo, in order. The features themselves need not all fit in memory."""
+    result = np.empty(0)
+    for rows, features in batches:
+        reduced = reduce(features)
+        if not len(result):
+            result = np.empty((photos, *reduced.shape[1:]), reduced.dtype)
+        result[rows] = reduced
+    return result
 
 
 class EmbeddingStore(NamedTuple):
@@ -34,19 +54,24 @@ class EmbeddingStore(NamedTuple):
     def segments(self, encoder: Encoder, exact: bool = False) -> list[str]:
         return [file for file in _segments_in(self.folder(encoder)) if not (exact and file.endswith(ROUGH))]
 
-    def find(self, encoder: Encoder, examples: Sequence[Example], exact: bool = True) -> np.ndarray | None:
-        """One row per example, or None if any is missing."""
+    def batches(self, encoder: Encoder, examples: Sequence[Example], exact: bool) -> Iterator[Embedded]:
+        """What is stored of the examples, a segment at a time."""
         missing = {example.id: row for row, example in enumerate(examples)}
-        features = None
         for segment in formats.read_all_arrays(self.segments(encoder, exact)):
             rows = np.array([missing.pop(identity, -1) for identity in formats.unpack_ids(segment["ids"])])
-            if features is None:
-                features = np.empty((len(examples), segment["features"].shape[1]), np.float32)
-            features[rows[rows >= 0]] = segment["features"][rows >= 0]
-        return None if missing else features
+            if (rows >= 0).any():
+                yield Embedded(rows[rows >= 0], segment["features"][rows >= 0].astype(np.float32, copy=False))
+
+    def find(self, encoder: Encoder, examples: Sequence[Example], exact: bool = True) -> np.ndarray | None:
+        """One row per example, or None if any is missing."""
+        batches = list(self.batches(encoder, examples, exact))
+        is_whole = batches and sum(len(batch.rows) for batch in batches) == len(examples)
+        return gathered(batches, len(examples)) if is_whole else None
 
     def add(self, encoder: Encoder, ids: list[str], features: np.ndarray, exact: bool) -> None:
         location = f"{self.folder(encoder)}/{digest(ids)}{EXACT if exact else ROUGH}"
+        if describe(encoder.backbone).pools_patches and not exact:
+            features = features.astype(np.float16)
         formats.write_arrays(location, {"ids": formats.pack_ids(ids), "features": features})
 
     def unused(self, ids: set[str], encoders: set[str] | None) -> Iterator[str]:

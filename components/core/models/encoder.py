@@ -7,6 +7,7 @@ from ..runtime import frameworks
 from ..settings import Settings
 from ..store import formats, storage
 from ..store.keys import code_tag, digest
+from .catalog import describe
 from .weights import load_tensors
 
 FEATURE_CODE = ("decode", "embed")
@@ -23,7 +24,8 @@ class Encoder(Settings):
 
     @property
     def key(self) -> str:
-        return digest(self.backbone, self.weights_identity + self.code, self.picture)
+        read_out = "-patches" if describe(self.backbone).pools_patches else ""
+        return digest(self.backbone, self.weights_identity + self.code + read_out, self.picture)
 
     @property
     def is_current(self) -> bool:
@@ -41,7 +43,7 @@ class Encoder(Settings):
         # A user's own model may draw its weights at random, and every process must draw the same.
         keras.utils.set_random_seed(0)
         tensors = load_tensors(self.backbone, self.weights)
-        return build_backbone(self.backbone, self.picture.geometry.size, tensors).model
+        return build_backbone(self.backbone, self.picture.geometry.size, tensors, pools_patches=True).model
 
 
 class Description(Settings):

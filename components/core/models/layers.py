@@ -26,8 +26,9 @@ class WrongWeights(InputError):
 
 
 class Layers(ABC):
-    def __init__(self, tensors: Mapping[str, np.ndarray] | None) -> None:
-        self.tensors = tensors
+    def __init__(self, tensors: Mapping[str, np.ndarray] | None, pools_patches: bool = False) -> None:
+        """`pools_patches` asks a transformer to summarise the patch tokens of several blocks too."""
+        self.tensors, self.pools_patches = tensors, pools_patches
 
     def tensor(self, name: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
         if self.tensors is None or name not in self.tensors:
@@ -75,6 +76,10 @@ class Layers(ABC):
 
     @abstractmethod
     def attention(self, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor: ...
+
+    @abstractmethod
+    def pool(self, x: Tensor, statistic: str) -> Tensor:
+        """The mean, std or max over a sequence's tokens."""
 
     @abstractmethod
     def first_token(self, x: Tensor) -> Tensor:

@@ -8,13 +8,14 @@ from .catalog import ModelSettings
 
 # No mirroring: it would make classes such as "b" and "d", or "left" and "right", impossible to learn.
 DEFAULT_AUGMENTATION = AugmentSettings(crop=0.5, contrast=0.2, brightness=0.1)
-Recipe = Literal["probe", "head", "augmented", "fine_tune", "scratch"]
+Recipe = Literal["kernel", "probe", "head", "augmented", "fine_tune", "scratch"]
 # Per recipe, the splits that the backbone embeds as it comes: exactly, and roughly.
 EMBEDDED_SPLITS: dict[Recipe, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "kernel": (("test",), ("train", "eval")),
     "probe": (("test",), ("train", "eval")),
     "head": (("test",), ("train", "eval")),
-    "augmented": (("test", "eval"), ()),
-    "fine_tune": ((), ("train", "eval")),
+    "augmented": (("test", "eval"), ("train",)),
+    "fine_tune": ((), ("train", "eval", "test")),
     "scratch": ((), ()),
 }
 
@@ -41,4 +42,6 @@ class Method(NamedTuple):
             return "augmented"
         has_servers = train.parameter_servers or (place and place.has_servers)
         takes_steps = train.optimizer != "auto" or train.learning_rate or train.max_steps or train.callbacks
-        return "probe" if self.has_plain_head and not (takes_steps or has_servers) else "head"
+        if takes_steps or has_servers or not self.has_plain_head:
+            return "head"
+        return "kernel" if self.model.l2 is None else "probe"

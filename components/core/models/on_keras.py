@@ -19,10 +19,12 @@ class BuiltBackbone(NamedTuple):
     current_tensors: Callable[[], dict[str, np.ndarray]]
 
 
-def build_backbone(name: str, size: int, tensors: Mapping[str, np.ndarray] | None) -> BuiltBackbone:
+def build_backbone(
+    name: str, size: int, tensors: Mapping[str, np.ndarray] | None, pools_patches: bool = False
+) -> BuiltBackbone:
     images = keras.Input((size, size, 3))
     if name in BACKBONES:
-        layers = KerasLayers(tensors)
+        layers = KerasLayers(tensors, pools_patches)
         features, current_tensors = apply_architecture(name, layers, images), layers.current_tensors
     else:
         own = load_named(name)((size, size, 3))
@@ -41,8 +43,8 @@ def build_backbone(name: str, size: int, tensors: Mapping[str, np.ndarray] | Non
 class KerasLayers(Layers):
     """Without `tensors` the weights are random."""
 
-    def __init__(self, tensors: Mapping[str, np.ndarray] | None) -> None:
-        super().__init__(tensors)
+    def __init__(self, tensors: Mapping[str, np.ndarray] | None, pools_patches: bool) -> None:
+        super().__init__(tensors, pools_patches)
         self._variables: dict[str, tuple[keras.Variable, tuple[int, ...] | None]] = {}
 
     def current_tensors(self) -> dict[str, np.ndarray]:
@@ -96,6 +98,9 @@ class KerasLayers(Layers):
 
     def attention(self, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
         return Attention(heads)(query, key, value)
+
+    def pool(self, x: Tensor, statistic: str) -> Tensor:
+        return getattr(ops, statistic)(x, 1)
 
     def first_token(self, x: Tensor) -> Tensor:
         return x[:, :1]

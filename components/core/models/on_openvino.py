@@ -29,7 +29,9 @@ class Network:
             mean=lambda x, axis, keepdims: op.reduce_mean(x, np.array(axis), keepdims), sqrt=op.sqrt
         )
         images = standardize(op.convert(pixels, np.float32), picture.mean, picture.std, like_numpy)
-        features = apply_architecture(backbone, OpenVinoLayers(tensors), _transpose(images, 0, 3, 1, 2))
+        features = apply_architecture(
+            backbone, OpenVinoLayers(tensors, pools_patches=True), _transpose(images, 0, 3, 1, 2)
+        )
         has_bfloat16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         options = {
             "INFERENCE_PRECISION_HINT": "bf16" if has_bfloat16 and not exact else "f32",
@@ -94,6 +96,13 @@ class OpenVinoLayers(FoldedLayers):
     def attention(self, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
         by_head = (_transpose(_reshape(x, x.shape[1], heads, -1), 0, 2, 1, 3) for x in (query, key, value))
         return _reshape(_transpose(op.scaled_dot_product_attention(*by_head), 0, 2, 1, 3), query.shape[1], -1)
+
+    def pool(self, x: Tensor, statistic: str) -> Tensor:
+        tokens = np.array([1])
+        if statistic != "std":
+            return getattr(op, f"reduce_{statistic}")(x, tokens)
+        centred = x - op.reduce_mean(x, tokens, True)
+        return op.sqrt(op.reduce_mean(centred * centred, tokens))
 
     def first_token(self, x: Tensor) -> Tensor:
         return op.gather(x, np.array([0]), np.array(1))

@@ -14,8 +14,8 @@ tf = frameworks.tensorflow()
 class TensorFlowLayers(FoldedLayers):
     """Sequences are kept as one matrix of tokens, so that TensorFlow can fuse a product with what follows it."""
 
-    def __init__(self, tensors: Mapping[str, np.ndarray] | None) -> None:
-        super().__init__(tensors)
+    def __init__(self, tensors: Mapping[str, np.ndarray] | None, pools_patches: bool) -> None:
+        super().__init__(tensors, pools_patches)
         self.variables: list[Any] = []
         self.length = 0
 
@@ -64,6 +64,9 @@ class TensorFlowLayers(FoldedLayers):
         )
         mixed = tf.matmul(tf.nn.softmax(tf.matmul(query, key, transpose_b=True)), value)
         return tf.reshape(tf.transpose(mixed, (0, 2, 1, 3)), (-1, width))
+
+    def pool(self, x: Tensor, statistic: str) -> Tensor:
+        return getattr(tf.math, f"reduce_{statistic}")(tf.reshape(x, (-1, self.length, x.shape[1])), 1)
 
     def first_token(self, x: Tensor) -> Tensor:
         return x[:: self.length]

@@ -53,10 +53,12 @@ class Predictor:
             rows = iter(scorer.probabilities(sound) if sound else ())
             yield from (photo if isinstance(photo, BadPhoto) else next(rows) for photo in batch)
 
-    def probabilities_of_records(self, examples: list[Example], dataset: Dataset, store: EmbeddingStore) -> np.ndarray:
+    def probabilities_of_records(
+        self, examples: list[Example], dataset: Dataset, store: EmbeddingStore, exact: bool = True
+    ) -> np.ndarray:
         """Scores converted photos. If their embeddings are stored, the head alone is run."""
         encoder = self.trained.encoder
-        if encoder.is_current and (features := store.find(encoder, examples)) is not None:
+        if encoder.is_current and (features := store.find(encoder, examples, exact)) is not None:
             return np.exp(self.trained.log_probabilities(features))
         rows = []
         for example, row in zip(examples, self.probabilities(examples, dataset.image, 16), strict=True):

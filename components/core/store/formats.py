@@ -60,7 +60,7 @@ def read_table(location: str, kind: type[Row]) -> list[Row]:
 
 
 def read_columns(location: str, names: list[str] | None = None) -> list[list[Any]]:
-    """The named columns of a table, or all."""
+    """The named columns of a table, or all. Any that were added since it was written come last, and are left out."""
     import pyarrow as pa
     from pyarrow import parquet
 
@@ -69,7 +69,7 @@ def read_columns(location: str, names: list[str] | None = None) -> list[list[Any
         file = parquet.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
         _check(location, int(file.schema_arrow.metadata[b"format"]))
         table = file.read(names)
-        return [table[name].to_pylist() for name in names or table.column_names]
+        return [table[name].to_pylist() for name in names or table.column_names if name in table.column_names]
 
 
 def write_arrays(location: str, arrays: Mapping[str, Any]) -> None:

@@ -18,14 +18,14 @@ CODE_VERSIONS = {
     "decode": 1,  # photos/decode.py, convert/inspect.py: the records, and the rejections
     "index": 1,  # convert: each photo's status
     "near_duplicates": 1,
-    "split": 1,
+    "split": 2,
     "analysis": 1,  # transform: the counts and statistics
     "graph": 2,  # photos/graph.py: the served model's preprocessing
     "embed": 1,  # photos/pixels.py and models/: a record's features
-    "train": 1,
-    "evaluate": 1,
+    "train": 2,  # train/, data/related.py
+    "evaluate": 2,  # evaluate/, data/related.py
     "export": 2,  # export/, photos/admission.py
-    "compare": 1,  # publish/compare.py
+    "compare": 2,  # publish/compare.py
 }
 
 

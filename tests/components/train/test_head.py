@@ -4,11 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
-from photomill.components.core.data.dataset import Example
 from photomill.components.core.models.trained import apply_head, log_softmax
 from photomill.components.train.calibration import fit_temperature
-from photomill.components.train.probe import Fitting, Labelled, Spread, fit_probe, sample_of, update_probe
-from photomill.components.train.suspects import suspect_labels
+from photomill.components.train.probe import Fitting, Labelled, Spread, fit_probe
+from photomill.components.train.sampling import sample_of
 
 
 def clusters(seed, sizes, spread=1.0):
@@ -53,14 +52,6 @@ def test_a_faultless_eval_split_does_not_give_certainty():
     assert np.exp(log_softmax(logits / fit_temperature(logits, labels)[0]))[0, 0] == pytest.approx(0.95, abs=0.005)
 
 
-def test_wrong_labels_are_found():
-    features, labels = clusters(0, [100] * 3, spread=0.3)
-    labels[[5, 150, 290]] = 2, 0, 1
-    examples = [Example(str(row), "abc"[label], "", 0, 0, b"") for row, label in enumerate(labels)]
-    found = suspect_labels(examples, features, labels, 280, Spread(features[:280]), list("abc"))
-    assert {(suspect.id, suspect.predicted) for suspect in found} == {("5", "a"), ("150", "b"), ("290", "c")}
-
-
 @given(st.integers(0, 999), st.integers(2, 6), st.sampled_from([0.03, 0.3]), st.sampled_from([1e-3, 1, 1e3]))
 def test_the_fit_reaches_the_optimum_that_scikit_learn_finds(seed, classes, l2, unit):
     features, labels = clusters(seed, [30] * classes)
@@ -99,32 +90,3 @@ def test_a_sample_has_every_class_in_proportion(sizes, photos):
     assert len(set(rows)) == len(rows)
     for size, taken in zip(sizes, np.bincount(labels[rows]), strict=True):
         assert taken > 0 and abs(taken - size * min(1, photos / len(labels))) <= 2
-
-
-def updated(old, added, sample_step):
-    """The heads before and after an update, and after a whole fit with the same penalty."""
-    offsets, both = np.zeros(3, np.float32), Labelled(*map(np.concatenate, zip(old, added, strict=True)))
-    before, whole = (
-        fit_probe(part, Fitting(part, Spread(part.features), offsets, 100), 0.01)[0] for part in (old, both)
-    )
-    sample, share = Labelled(*(column[::sample_step] for column in old)), len(added.labels) / len(both.labels)
-    return (
-        before,
-        update_probe(before, sample, added, share, Fitting(both, Spread(sample.features), offsets, 100), 0.01)[0],
-        whole,
-    )
-
-
-@given(st.integers(0, 999), st.sampled_from([1, 4]))
-def test_an_update_learns_most_of_what_a_whole_fit_would(seed, sample_step):
-    old, added = clusters(seed, [600] * 3), clusters(seed + 1, [0, 0, 150])
-    # The third class has begun to look different, and more like the first.
-    added.features[:, [0, 10]] += 3
-    photos = np.concatenate([old.features, added.features])
-    before, after, whole = (np.exp(log_softmax(apply_head(head, photos))) for head in updated(old, added, sample_step))
-    assert np.square(after - whole).mean() < 0.15 * np.square(before - whole).mean()
-
-
-def test_an_update_with_nothing_added_changes_nothing():
-    before, after, _ = updated(clusters(0, [200] * 3), clusters(1, [0] * 3), 4)
-    assert np.allclose(before[0][0], after[0][0])

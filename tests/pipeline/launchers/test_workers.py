@@ -81,7 +81,7 @@ def test_all_reduce_survives_a_killed_worker_and_exports(photos, workdir, backen
     assert network(result)["resumed_from"] > 0
     first, second = fingerprints(log)
     assert first == second
-    assert chain.served_accuracy(result) == result["accuracy"] > 0.8
+    assert chain.served_accuracy(result) == result["test_accuracy"] > 0.8
 
 
 def test_workers_share_out_the_embedding(photos, workdir, tiny, finished):

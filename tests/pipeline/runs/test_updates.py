@@ -14,15 +14,16 @@ pytestmark = pytest.mark.usefixtures("one_core")
 
 @pytest.fixture(autouse=True)
 def large(monkeypatch):
-    monkeypatch.setattr(update, "LEAST_WORK", 0)
-    monkeypatch.setattr(update, "SAMPLE", 60)
+    monkeypatch.setattr(update, "LEAST_PHOTOS", 0)
 
 
 @pytest.fixture(scope="module")
 def first_day(tiny, tmp_path_factory):
     root = tmp_path_factory.mktemp("first")
     write_classes(root / "photos/2026-03-01", 80)
-    return root, chain.run(f"{root}/photos/{{date}}", root / "work", *tiny)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(update, "LEAST_PHOTOS", 0)
+        return root, chain.run(f"{root}/photos/{{date}}", root / "work", *tiny)
 
 
 @pytest.fixture
@@ -32,18 +33,22 @@ def days(first_day, tmp_path):
     return tmp_path / "photos"
 
 
+def fitted_in(result):
+    return result["splits"]["train"] + result["splits"]["eval"]
+
+
 def head_of(days, *settings, **options):
     result = chain.run(f"{days}/{{date}}", days.parent / "work", *settings, **options)
     return result, chain.report_of(result, "train")["stages"]["head"]
 
 
 def test_days_are_added_until_a_whole_fit_is_due(first_day, days, tiny):
-    fitted, wrong = first_day[1]["splits"]["train"], days / "2026-03-02/red/really-blue.jpg"
+    fitted, wrong = fitted_in(first_day[1]), days / "2026-03-02/red/really-blue.jpg"
     wrong.write_bytes(scene(0, colour="blue"))
     result, head = head_of(days, *tiny)
-    assert (head["whole_fit"], head["added"]) == (fitted, result["splits"]["train"] - fitted)
+    assert (head["whole_fit"], head["added"]) == (fitted, fitted_in(result) - fitted)
     assert result["published"] and result["embedded"] == 13
-    assert chain.served_accuracy(result) == result["accuracy"] > 0.9
+    assert chain.served_accuracy(result) == result["test_accuracy"] > 0.9
     assert f"updated with {head['added']} added" in Path(result["report"]).read_text()
     (suspect,) = chain.report_of(result, "train")["suspects"]
     assert suspect["predicted"] == "blue"
@@ -51,11 +56,11 @@ def test_days_are_added_until_a_whole_fit_is_due(first_day, days, tiny):
     write_classes(days / "2026-03-03", 1, seed=2)
     result, head = head_of(days, *tiny)
     assert head["whole_fit"] == fitted and head["added"] <= 3
-    assert chain.report_of(result, "train")["suspects"] == [suspect]
+    assert [found["id"] for found in chain.report_of(result, "train")["suspects"]] == [suspect["id"]]
 
     write_classes(days / "2026-03-04", 5, seed=3)
     result, head = head_of(days, *tiny, until="train")
-    assert head["whole_fit"] == result["splits"]["train"] and head["added"] is None
+    assert head["whole_fit"] == fitted_in(result) and head["added"] is None
 
 
 @pytest.mark.parametrize("cause", ["deleted", "relabelled", "new class", "other settings", "off", "cleaned"])
@@ -72,9 +77,9 @@ def test_all_photos_are_fitted_when_an_update_would_be_wrong(first_day, days, ti
         (days / "2026-03-02/red").rename(days / "2026-03-02/scarlet")
     elif cause == "cleaned":
         shutil.rmtree(days.parent / "work/steps/train")
-    settings = {"other settings": ["model.l2=0.1"], "off": ["train.incremental=false"]}.get(cause, [])
+    settings = {"other settings": ["train.balance=false"], "off": ["train.incremental=false"]}.get(cause, [])
     result, head = head_of(days, *tiny, *settings, until="train")
-    assert head["whole_fit"] == result["splits"]["train"] and head["added"] is None
+    assert head["whole_fit"] == fitted_in(result) and head["added"] is None
 
 
 def test_the_served_version_may_vanish_between_steps(days, tiny):
@@ -110,4 +115,4 @@ def test_a_head_that_was_never_served_is_no_base(days, tiny):
         head_of(days, *tiny, until="export", run_id=name)
     write_classes(days / "2026-03-03", 1, seed=2)
     result, head = head_of(days, *tiny, until="train")
-    assert head["added"] == result["splits"]["train"] - served["splits"]["train"]
+    assert head["added"] == fitted_in(result) - fitted_in(served)

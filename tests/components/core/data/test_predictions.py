@@ -35,6 +35,22 @@ def test_interval_and_paired_test_match_scipy(wins, losses):
     )
 
 
+@given(st.lists(st.booleans(), min_size=1), st.integers(1, 6))
+def test_copies_do_not_narrow_the_interval(answers, copies):
+    correct, groups = np.repeat(answers, copies), np.repeat(np.arange(len(answers)), copies)
+    low, high = predictions.grouped_interval(correct, groups, False)
+    assert (low, high) == pytest.approx(predictions.wilson_interval(sum(answers), len(answers)))
+    wider = predictions.grouped_interval(correct, groups, True)
+    assert wider[1] - wider[0] > high - low
+
+
+def test_suspicion_is_over_a_half_when_another_class_is_likelier():
+    found = predictions.outcomes_of(np.log([[0.7, 0.2, 0.1]] * 2), np.array([0, 2]))
+    assert np.array(found.tolist()) == pytest.approx(
+        np.array([(0, 0.7, -np.log(0.7), 0.25), (0, 0.7, -np.log(0.1), 0.8)])
+    )
+
+
 def test_calibration_error():
     figures = predictions.calibration(np.array([1.0, 0.9, 0.55, 0.55]), np.array([True, False, True, True]))
     assert figures.error == pytest.approx(0.45)

@@ -70,9 +70,21 @@ def test_keras_openvino_and_the_exported_graph_agree(name, size, per_image, tmp_
     def error(features):
         return np.linalg.norm(features - expected) / np.linalg.norm(expected)
 
-    assert error(_backbone(encoder)[0](images).numpy()) < 1e-4
+    assert error(_backbone(encoder, True)[0](images).numpy()) < 1e-4
     assert error(forward_of(encoder, exact=True).features(photos)) < 1e-4
     assert error(forward_of(encoder, exact=False).features(photos)) < 0.1
+
+
+def test_the_transformers_own_features_come_first_whether_or_not_its_patches_are_pooled():
+    from photomill.components.export.saved_model import _backbone
+
+    encoder = encoder_of("dinov2_small")
+    picture = encoder.picture.model_copy(update={"geometry": Geometry(size=28, canvas=28, resize="stretch")})
+    images = frameworks.tensorflow().random.stateless_normal((2, 28, 28, 3), (0, 0))
+    small = encoder.model_copy(update={"picture": picture})
+    own, pooled = (_backbone(small, pools)[0](images).numpy() for pools in (False, True))
+    assert (own.shape[1], pooled.shape[1]) == (BACKBONES["dinov2_small"].width, 10_752)
+    assert pooled[:, :384] == pytest.approx(own, abs=1e-4)
 
 
 def test_openvino_is_loaded_without_its_telemetry():

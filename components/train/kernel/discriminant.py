@@ -1,0 +1,84 @@
+"""Turns ridge scores into calibrated logits, by linear discriminant analysis of scores that were left out.
+
+Taking the highest score would lose a class that lies between others, as a middle grade does: its own score stays
+low, and it shows in those of its neighbours.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.data.predictions import outcomes_of
+from ...core.models.trained import log_softmax
+from ..calibration import fit_temperature
+from ..sampling import parts, sample_of
+from .ridge import class_sums
+
+# A class's mean scores count for half when it has so many groups, or one for every two classes if that is more.
+HALF_TRUSTED_GROUPS = 5
+# Added to each score's variance, as a share of the average one.
+SHRINKAGE = 0.3
+FOLDS, MOST_PHOTOS = 5, 20_000
+
+
+class Discriminant(NamedTuple):
+    matrix: np.ndarray
+    bias: np.ndarray
+
+    def likelihoods(self, scores: np.ndarray) -> np.ndarray:
+        """In logarithms. Adding the log of each class's share makes them logits."""
+        return scores @ self.matrix + self.bias
+
+
+class Calibrated(NamedTuple):
+    discriminant: Discriminant
+    outcomes: np.ndarray
+    loss: float
+
+
+def log_shares(labels: np.ndarray, classes: int) -> np.ndarray:
+    return np.log(np.maximum(np.bincount(labels, minlength=classes), 0.5) / len(labels)).astype(np.float32)
+
+
+def calibrate(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray, priors: np.ndarray) -> Calibrated:
+    """Each outcome, and the temperature, come from discriminants that have not seen that photo's group either."""
+    folds, likelihoods = groups % FOLDS, np.empty_like(scores)
+    for fold in np.unique(folds):
+        is_held = folds == fold
+        others = np.flatnonzero(~is_held if (~is_held).any() else is_held)
+        likelihoods[is_held] = _fit(scores, labels, groups, others).likelihoods(scores[is_held])
+    temperature, loss = fit_temperature(likelihoods, labels, log_shares(labels, scores.shape[1]))
+    likelihoods /= temperature
+    matrix, bias = _fit(scores, labels, groups, np.arange(len(labels)))
+    return Calibrated(
+        Discriminant(matrix / temperature, bias / temperature), outcomes(likelihoods, labels, priors), loss
+    )
+
+
+def outcomes(likelihoods: np.ndarray, labels: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    return np.concatenate(
+        [outcomes_of(log_softmax(likelihoods[part] + priors), labels[part]) for part in parts(labels)]
+    )
+
+
+def _fit(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray, rows: np.ndarray) -> Discriminant:
+    rows = rows[sample_of(labels[rows], MOST_PHOTOS)]
+    scores, labels, classes = scores[rows], labels[rows], scores.shape[1]
+    photos, overall = np.bincount(labels, minlength=classes), scores.mean(0)
+    independent = np.bincount(np.unique(groups[rows] * classes + labels) % classes, minlength=classes)
+
+    # A class with few groups is taken to be mostly plain: it lifts its own score, and lowers the others evenly.
+    plain = np.eye(classes) - photos / len(labels)
+    own_scores = scores[np.arange(len(labels)), labels] - overall[labels]
+    lift = max(own_scores.mean(), 0) / max(plain.diagonal()[labels].mean(), 1e-6)
+    observed = class_sums(scores, labels, classes) / np.maximum(photos, 1)[:, None] - overall
+    trust = (independent / (independent + max(HALF_TRUSTED_GROUPS, classes / 2)))[:, None]
+    means = (trust * observed + (1 - trust) * lift * plain).astype(np.float32)
+
+    deviations = scores - overall - means[labels]
+    covariance = deviations.T @ deviations / len(labels)
+    # With few photos for each pair of classes, the covariance is mostly noise.
+    shrinkage = SHRINKAGE + classes / independent.sum()
+    covariance[np.diag_indices(classes)] += shrinkage * covariance.diagonal().mean() + 1e-6
+    matrix = np.linalg.solve(covariance, means.T)
+    return Discriminant(matrix, -((overall + means / 2) * matrix.T).sum(1))
