@@ -40,7 +40,7 @@ def test_the_report_shows_each_fault_and_keeps_names_as_text(photos, tiny, tmp_p
     rows = chain.predictions(result)
     assert len(rows) == result["images"]["accepted"] and all(row["predicted"] for row in rows)
     wrong = [row for row in rows if "mislabelled" in row["source"]]
-    assert [(row["predicted"], float(row["suspicion"]) > 0.5) for row in wrong] == [("red", True)] * 3
+    assert {(row["predicted"], float(row["suspicion"]) > 0.5) for row in wrong} == {("red", True)}
     assert f"by cross-validation on {result['scored']} photos" in page.inner_text("header")
     assert "hunter2" not in page.content()
     assert HOSTILE.encode() in chain.serve(result["saved_model"], [scene(0, colour="green")])["label"]

@@ -24,13 +24,16 @@ def near_pairs(vectors: np.ndarray, least_cosine: float) -> Pairs:
         cell = vectors[rows]
         cosines = cell @ cell.T
         np.fill_diagonal(cosines, -1)
-        crowd = np.partition(cosines, -NEIGHBOURS)[:, -NEIGHBOURS] if len(rows) > NEIGHBOURS else np.zeros(len(rows))
-        background[rows] = np.maximum(background[rows], crowd)
+        # Most vectors have nothing near enough, and sorting theirs would take most of the time.
+        has_near = cosines.max(1) >= least_cosine
+        asking, cosines = rows[has_near], cosines[has_near]
+        crowd = np.partition(cosines, -NEIGHBOURS)[:, -NEIGHBOURS] if len(rows) > NEIGHBOURS else np.zeros(len(asking))
+        background[asking] = np.maximum(background[asking], crowd)
         ours, theirs = np.nonzero(cosines >= np.maximum(crowd, least_cosine)[:, None])
         # Equal vectors all tie, and would give every pair.
         is_kept = np.arange(len(ours)) - np.searchsorted(ours, ours) < NEIGHBOURS
         ours, theirs = ours[is_kept], theirs[is_kept]
-        found.append((rows[ours], rows[theirs], cosines[ours, theirs]))
+        found.append((asking[ours], rows[theirs], cosines[ours, theirs]))
     first, second, cosine = map(np.concatenate, zip(*found, strict=True))
     usual = np.maximum(background[first], background[second])
     return Pairs(np.column_stack([first, second]), cosine, (cosine - usual) / (1.001 - usual))

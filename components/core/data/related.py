@@ -13,6 +13,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.fft import dctn
 
+from .by_class import class_means
 from .dataset import Dataset, Example
 from .families import families
 from .neighbours import near_pairs
@@ -125,9 +126,7 @@ def _turn_blind(levels: np.ndarray) -> np.ndarray:
 
 def _within_class(vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Without what each shares with its whole class, which is no sign of being related."""
-    sums = np.zeros((labels.max() + 1, vectors.shape[1]))
-    np.add.at(sums, labels, vectors)
-    return vectors - (sums / np.maximum(np.bincount(labels), 1)[:, None]).astype(np.float32)[labels]
+    return vectors - class_means(vectors, labels, labels.max() + 1)[labels]
 
 
 def _whitened(centred: np.ndarray, directions: int) -> np.ndarray:

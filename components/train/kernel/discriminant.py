@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...core.data.by_class import class_means
 from ...core.data.predictions import outcomes_of
 from ...core.models.trained import log_softmax
 from ..calibration import fit_temperature
 from ..sampling import parts, sample_of
-from .ridge import class_sums
 
 # A class's mean scores count for half when it has so many groups, or one for every two classes if that is more.
 HALF_TRUSTED_GROUPS = 5
@@ -64,21 +64,20 @@ def outcomes(likelihoods: np.ndarray, labels: np.ndarray, priors: np.ndarray) ->
 def _fit(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray, rows: np.ndarray) -> Discriminant:
     rows = rows[sample_of(labels[rows], MOST_PHOTOS)]
     scores, labels, classes = scores[rows], labels[rows], scores.shape[1]
-    photos, overall = np.bincount(labels, minlength=classes), scores.mean(0)
+    overall = scores.mean(0)
     independent = np.bincount(np.unique(groups[rows] * classes + labels) % classes, minlength=classes)
 
-    # A class with few groups is taken to be mostly plain: it lifts its own score, and lowers the others evenly.
-    plain = np.eye(classes) - photos / len(labels)
-    own_scores = scores[np.arange(len(labels)), labels] - overall[labels]
-    lift = max(own_scores.mean(), 0) / max(plain.diagonal()[labels].mean(), 1e-6)
-    observed = class_sums(scores, labels, classes) / np.maximum(photos, 1)[:, None] - overall
-    trust = (independent / (independent + max(HALF_TRUSTED_GROUPS, classes / 2)))[:, None]
-    means = (trust * observed + (1 - trust) * lift * plain).astype(np.float32)
-
-    deviations = scores - overall - means[labels]
+    observed = class_means(scores, labels, classes)
+    deviations = scores - observed[labels]
     covariance = deviations.T @ deviations / len(labels)
     # With few photos for each pair of classes, the covariance is mostly noise.
     shrinkage = SHRINKAGE + classes / independent.sum()
     covariance[np.diag_indices(classes)] += shrinkage * covariance.diagonal().mean() + 1e-6
+
+    # A class with few groups is mostly taken to have the means at which its own score alone would decide.
+    lift = max((scores[np.arange(len(labels)), labels] - overall[labels]).mean(), 0)
+    plain = covariance * (lift / covariance.diagonal()[labels].mean())
+    trust = (independent / (independent + max(HALF_TRUSTED_GROUPS, classes / 2)))[:, None]
+    means = (trust * (observed - overall) + (1 - trust) * plain).astype(np.float32)
     matrix = np.linalg.solve(covariance, means.T)
     return Discriminant(matrix, -((overall + means / 2) * matrix.T).sum(1))

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas, cholesky, solve_triangular
-from scipy.sparse import csr_array
 
+from ...core.data.by_class import class_sums
 from ..sampling import ROWS_AT_ONCE, parts
 
 # As a share of the products' trace. With less, rounding in float32 could leave them without a factor.
@@ -32,11 +32,6 @@ class Sums(NamedTuple):
             blas.ssyrk(1, rows.T, 1, products, lower=True, overwrite_c=True)
             by_class += class_sums(rows, labels[part], by_class.shape[1]).T
         return Sums(products, by_class)
-
-
-def class_sums(rows: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    members = (np.ones(len(labels), np.float32), (labels, np.arange(len(labels))))
-    return csr_array(members, (classes, len(labels))) @ rows
 
 
 def factor_of(matrix: np.ndarray, penalty: float) -> np.ndarray:

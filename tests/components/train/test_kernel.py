@@ -141,6 +141,15 @@ def test_many_small_classes_on_fewer_landmarks_than_photos(monkeypatch):
     assert 0 < accuracy(result, *new) - estimate(result, labels) < 0.1
 
 
+def test_far_more_classes_than_the_embeddings_have_directions():
+    random = np.random.default_rng(0)
+    means, mixing = random.normal(size=(300, 30)), random.normal(size=(30, 400))
+    labels = np.arange(4500) % 300
+    features = (means[labels] + random.normal(size=(4500, 30))) @ mixing + 2 * random.normal(size=(4500, 400))
+    result = fit_kernel(photos_of(np.float32(features[:3000]), labels[:3000]))
+    assert accuracy(result, np.float32(features[3000:]), labels[3000:]) > 0.85
+
+
 def test_adding_photos_is_fitting_on_them_all_and_their_old_relatives_are_judged_again():
     features, labels = clusters(0, [150] * 3)
     features[-1], labels[-1], groups = features[0], labels[0], np.arange(450) % 449
