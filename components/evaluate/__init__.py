@@ -27,7 +27,7 @@ from .basis import Evidence, choose_basis
 
 MISTAKES_SHOWN, PAIRS_SHOWN = 20, 6
 # Most sets have a few related photos, so only this share of the test split is worth a notice.
-NOTABLE_SHARE = 0.25
+NOTABLE_SHARE = 0.5
 
 
 def evaluate(dataset: Dataset, trained: str, embedder: Embedder, output: str, is_test_given: bool) -> EvaluateReport:

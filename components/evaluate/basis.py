@@ -33,7 +33,9 @@ def choose_basis(evidence: Evidence, is_test_given: bool, folds_are_of_the_model
     least_groups = LEAST_TEST_GROUPS if folds_are_of_the_model else 1
     if 2 * is_fresh.sum() >= is_test.sum() and len(np.unique(groups[is_fresh])) >= least_groups:
         return "test", is_fresh
+    if not is_folded.any():
+        return "test", is_fresh if is_fresh.any() else is_test
     # Another head's figure may stand in for an inflated test split, but must not hide a model that fails even there.
-    if is_folded.any() and (folds_are_of_the_model or is_right[is_folded].mean() <= is_right[is_test].mean()):
+    if folds_are_of_the_model or is_right[is_folded].mean() <= is_right[is_test].mean():
         return "cross_validation", is_fresh | is_folded
-    return "test", is_fresh if is_fresh.any() else is_test
+    return "test", is_test

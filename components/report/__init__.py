@@ -58,9 +58,8 @@ def write_report(story: Story, dataset: Dataset, evaluated: str, location: str) 
     conflicts, look_alikes = list(copies.values())[:PAIRS_SHOWN], story.split.look_alikes[:PAIRS_SHOWN]
     new_photos = changes.new[:NEW_SHOWN] if changes else []
     shown = {row.id for row in (*scores.mistakes, *story.trained.suspects, *new_photos)}
-    shown |= {group[0].id for group in conflicts} | {
-        identity for pair in look_alikes + scores.related.pairs for identity in pair
-    }
+    shown |= {identity for pair in look_alikes + scores.related.pairs for identity in pair}
+    shown |= {group[0].id for group in conflicts}
     thumbnails = map_ahead(lambda identity: _thumbnail(records[identity], dataset), shown, 16)
     confusions = [cell for cell in scores.confusion if cell.truth != cell.predicted]
     html = _template().render(

@@ -73,7 +73,7 @@ def test_the_time_that_a_photo_was_taken_is_kept_even_if_it_is_encoded_again(wor
         (100, 10, True, True, True, ("cross_validation", 5090)),
         (100, 10, False, True, True, ("test", 90)),
         (100, 90, False, True, True, ("cross_validation", 5010)),
-        (100, 90, False, True, False, ("test", 10)),
+        (100, 90, False, True, False, ("test", 100)),
         (100, 100, False, False, True, ("test", 100)),
     ],
     ids=["large", "large but related", "small", "another head", "its stand-in", "a failed one", "from scratch"],

@@ -42,7 +42,7 @@ class TrainedModel(NamedTuple):
 
     @property
     def live_classes(self) -> set[str]:
-        return {name for name, bias in zip(self.classes, self.head[-1][1], strict=True) if bias > NEVER}
+        return {name for name, bias in zip(self.classes, self.head[-1][1], strict=True) if bias != NEVER}
 
     def logits(self, features: Any, ops: Any = np) -> Any:
         logits = apply_head(self.head, features, ops)

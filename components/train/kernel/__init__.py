@@ -35,10 +35,6 @@ class Photos(NamedTuple):
     def each(self, rows: np.ndarray, reduce: Callable[[np.ndarray], np.ndarray] = np.asarray) -> np.ndarray:
         return gathered(self.read(rows), len(rows), reduce)
 
-    @property
-    def priors(self) -> np.ndarray:
-        return log_shares(self.labels, len(self.offsets)) - self.offsets
-
 
 class Fit(NamedTuple):
     """All that it takes to add photos later."""
@@ -57,7 +53,7 @@ Result = tuple[Head, Radial | None, Fit]
 
 
 def fit_kernel(photos: Photos) -> Result:
-    labels, rows = photos.labels, np.arange(len(photos.labels))
+    labels, rows, classes = photos.labels, np.arange(len(photos.labels)), len(photos.offsets)
     landmarks = sample_of(labels, LANDMARKS)
     sample = Sample(photos.each(landmarks), photos.own_width)
     sketcher = sample.sketched(START.last_layer)[0]
@@ -68,13 +64,13 @@ def fit_kernel(photos: Photos) -> Result:
 
     space = Space(sample, shape)
     features = photos.each(rows, space.features)
-    sums = Sums.of(features, labels, len(photos.offsets))
+    sums = Sums.of(features, labels, classes)
     ridge = Ridge(sums, shape.penalty)
     scores = ridge.left_out(features, labels, groups)
     del features
-    discriminant, found, _ = calibrate(scores, labels, groups, photos.priors)
+    discriminant, found, _ = calibrate(scores, labels, groups, log_shares(labels, classes) - photos.offsets)
     stage = KernelStage(shape=shape, trials=trials, has_two_parts=sample.has_two_parts, whole_fit=len(labels))
-    return _result(space, ridge, photos, Fit(stage, landmarks, sketcher, sketches, sums, discriminant, found))
+    return _result(space, ridge, Fit(stage, landmarks, sketcher, sketches, sums, discriminant, found))
 
 
 def add_photos(earlier: Fit, photos: Photos) -> Result:
@@ -83,7 +79,7 @@ def add_photos(earlier: Fit, photos: Photos) -> Result:
     space = Space(Sample(photos.each(earlier.landmarks), photos.own_width), shape)
     fit = earlier._replace(stage=earlier.stage.model_copy(update={"added": len(added)}))
     if not len(added):
-        return _result(space, Ridge(fit.sums, shape.penalty), photos, fit)
+        return _result(space, Ridge(fit.sums, shape.penalty), fit)
 
     sketches = np.concatenate([fit.sketches, photos.each(added, fit.sketcher.sketch)])
     groups = photos.relate(sketches)
@@ -93,9 +89,9 @@ def add_photos(earlier: Fit, photos: Photos) -> Result:
     sums = fit.sums.plus(features[-len(added) :], labels[added])
     ridge, found = Ridge(sums, shape.penalty), np.resize(fit.outcomes, len(labels))
     scores = ridge.left_out(features, labels[touched], groups[touched])
-    found[touched] = outcomes(fit.discriminant.likelihoods(scores), labels[touched], photos.priors)
-    return _result(space, ridge, photos, fit._replace(sketches=sketches, sums=sums, outcomes=found))
+    found[touched] = outcomes(fit.discriminant.logits(scores), labels[touched])
+    return _result(space, ridge, fit._replace(sketches=sketches, sums=sums, outcomes=found))
 
 
-def _result(space: Space, ridge: Ridge, photos: Photos, fit: Fit) -> Result:
-    return *space.head(ridge.weights @ fit.discriminant.matrix, fit.discriminant.bias + photos.priors), fit
+def _result(space: Space, ridge: Ridge, fit: Fit) -> Result:
+    return *space.head(ridge.weights @ fit.discriminant.matrix, fit.discriminant.bias), fit

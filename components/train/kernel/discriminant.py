@@ -25,8 +25,7 @@ class Discriminant(NamedTuple):
     matrix: np.ndarray
     bias: np.ndarray
 
-    def likelihoods(self, scores: np.ndarray) -> np.ndarray:
-        """In logarithms. Adding the log of each class's share makes them logits."""
+    def logits(self, scores: np.ndarray) -> np.ndarray:
         return scores @ self.matrix + self.bias
 
 
@@ -34,6 +33,7 @@ class Calibrated(NamedTuple):
     discriminant: Discriminant
     outcomes: np.ndarray
     loss: float
+    """With every class at its true share."""
 
 
 def log_shares(labels: np.ndarray, classes: int) -> np.ndarray:
@@ -41,27 +41,32 @@ def log_shares(labels: np.ndarray, classes: int) -> np.ndarray:
 
 
 def calibrate(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray, priors: np.ndarray) -> Calibrated:
-    """Each outcome, and the temperature, come from discriminants that have not seen that photo's group either."""
-    folds, likelihoods = groups % FOLDS, np.empty_like(scores)
+    """`priors` are the log shares that the classes are to be decided by.
+
+    The outcomes and the temperatures come from discriminants that have not seen a photo's group either.
+    """
+    folds, logits = groups % FOLDS, np.empty_like(scores)
     for fold in np.unique(folds):
         is_held = folds == fold
         others = np.flatnonzero(~is_held if (~is_held).any() else is_held)
-        likelihoods[is_held] = _fit(scores, labels, groups, others).likelihoods(scores[is_held])
-    temperature, loss = fit_temperature(likelihoods, labels, log_shares(labels, scores.shape[1]))
-    likelihoods /= temperature
+        logits[is_held] = _fit(scores, labels, groups, others).logits(scores[is_held])
+    # The first temperature weighs the scores against the priors, and the second makes the probabilities truthful.
+    first, loss = fit_temperature(logits, labels, log_shares(labels, scores.shape[1]))
+    logits /= first
+    logits += priors
+    second, _ = fit_temperature(logits, labels)
+    logits /= second
     matrix, bias = _fit(scores, labels, groups, np.arange(len(labels)))
-    return Calibrated(
-        Discriminant(matrix / temperature, bias / temperature), outcomes(likelihoods, labels, priors), loss
-    )
+    discriminant = Discriminant(matrix / first / second, (bias / first + priors) / second)
+    return Calibrated(discriminant, outcomes(logits, labels), loss)
 
 
-def outcomes(likelihoods: np.ndarray, labels: np.ndarray, priors: np.ndarray) -> np.ndarray:
-    return np.concatenate(
-        [outcomes_of(log_softmax(likelihoods[part] + priors), labels[part]) for part in parts(labels)]
-    )
+def outcomes(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return np.concatenate([outcomes_of(log_softmax(logits[part]), labels[part]) for part in parts(labels)])
 
 
 def _fit(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray, rows: np.ndarray) -> Discriminant:
+    """Its logits are log likelihoods, without any priors."""
     rows = rows[sample_of(labels[rows], MOST_PHOTOS)]
     scores, labels, classes = scores[rows], labels[rows], scores.shape[1]
     overall = scores.mean(0)

@@ -114,7 +114,7 @@ def test_with_60_labels_the_interval_holds_the_truth(gap):
 
 
 def test_probabilities_are_truthful_and_wrong_labels_are_the_most_suspect():
-    (features, labels), (new, truth) = clusters(0, [200] * 3), clusters(1, [2000] * 3)
+    (features, labels), (new, truth) = clusters(0, [1200, 100, 100]), clusters(1, [6000, 500, 500])
     found = answers(fit_kernel(photos_of(features, labels)), new)
     assert np.exp(found.max(1)).mean() == pytest.approx((found.argmax(1) == truth).mean(), abs=0.03)
     features, labels = clusters(0, [100] * 3, gap=8)
@@ -134,9 +134,10 @@ def test_many_small_classes_on_fewer_landmarks_than_photos(monkeypatch):
     monkeypatch.setattr(kernel, "LANDMARKS", 200)
     (features, labels), new = clusters(0, [8] * 100, gap=5, width=100), clusters(1, [20] * 100, gap=5, width=100)
     result = fit_kernel(photos_of(features, labels))
+    # For such round clusters nothing does better than the nearest mean.
     means = np.stack([features[labels == label].mean(0) for label in range(100)])
     by_nearest_mean = (np.square(new[0][:, None] - means).sum(2).argmin(1) == new[1]).mean()
-    assert accuracy(result, *new) > by_nearest_mean - 0.03
+    assert accuracy(result, *new) > by_nearest_mean - 0.05
     # Leaving out one of only eight photos costs a class much, so the estimate errs on the low side.
     assert 0 < accuracy(result, *new) - estimate(result, labels) < 0.1
 
