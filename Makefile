@@ -52,8 +52,11 @@ bench: install
 	$(BIN)/python -m compileall -q components pipeline
 	$(BIN)/python benchmarks/bench.py "$(PHOTOS)" $(BENCH)
 
+# So does AutoGluon. BENCH takes options, such as `--only standard`.
 bench-accuracy: install
 	@test -n "$(SETS)" || { echo "Name one or more sources: make bench-accuracy SETS='...'"; exit 2; }
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-autogluon
+	$(BIN)/uv pip install --quiet --python .venv-autogluon/bin/python autogluon.multimodal==1.6.3
 	$(BIN)/python benchmarks/accuracy.py $(SETS) $(BENCH)
 
 # PyTorch gets an environment of its own, since nothing else needs it.
