@@ -63,7 +63,11 @@ class Config(Settings):
 
     @property
     def geometry(self) -> Geometry:
-        return self.model.geometry(self.image)
+        usual = self.model.geometry(self.image)
+        if self.train.effort == "standard":
+            return usual
+        # Each view shrinks this by what it does not need.
+        return Geometry(size=2 * usual.size, canvas=2 * usual.canvas, resize=usual.resize)
 
     @property
     def method(self) -> Method:
@@ -71,8 +75,9 @@ class Config(Settings):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        train, name, weights, geometry = self.train, self.model.backbone, self.model.weights, self.geometry
-        is_scratch, patch = train.mode == "scratch", describe(name).patch
+        train, name, weights = self.train, self.model.backbone, self.model.weights
+        is_scratch, patch, geometry = train.mode == "scratch", describe(name).patch, self.model.geometry(self.image)
+        is_thorough = train.effort == "thorough"
         lacks_weights = name in BACKBONES and not (describe(name).repository or weights or is_scratch)
         faults = {
             "image.canvas must be at least image.size": geometry.canvas < geometry.size,
@@ -80,6 +85,9 @@ class Config(Settings):
             f"{name} has no pretrained weights; set train.mode=scratch": lacks_weights,
             "model.weights would not be used with train.mode=scratch": is_scratch and weights,
             "train.from_served needs train.mode=fine_tune": train.from_served and train.mode != "fine_tune",
+            "train.effort=thorough needs a built-in backbone": is_thorough and name not in BACKBONES,
+            "train.effort=thorough needs the default head, so leave out train.mode, augment, and the settings of "
+            "another head or its optimiser": is_thorough and self.method.recipe != "kernel",
             "train.parameter_servers needs the TensorFlow backend": train.parameter_servers and train.backend == "jax",
             "workdir must not be the source folder itself": self.images == self.workdir,
         } | self.launch.faults(self.workdir, self.serving_dir)

@@ -52,7 +52,9 @@ STEPS = {
         make=training.train,
         prepare=training.note_start,
         defining=(*TRAINED_FILES, TUNED_BACKBONE),
-        uses_workers=lambda config: config.method.recipe not in ("kernel", "probe"),
+        uses_workers=lambda config: (
+            config.method.recipe not in ("kernel", "probe") or config.train.effort != "standard"
+        ),
     ),
     "evaluate": Step(
         reports.EvaluateReport,

@@ -103,6 +103,8 @@ class AugmentSettings(Settings):
 class TrainSettings(Settings):
     mode: Literal["frozen", "fine_tune", "scratch"] = "frozen"
     """Fit only the head, adapt the pretrained backbone too, or start from random weights."""
+    effort: Literal["standard", "thorough"] = "standard"
+    """`thorough` also tries a larger input and more backbones for the default head, in up to ten times as long."""
     epochs: Count | None = None
     """Most passes over the photos. Default: 10 to fine-tune, 50 from scratch, 100 for a head that needs passes."""
     max_steps: Count | None = None

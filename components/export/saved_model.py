@@ -6,9 +6,10 @@ from typing import Any
 from PIL import Image
 
 from ..core.models.architectures import apply_architecture
-from ..core.models.catalog import BACKBONES, describe
+from ..core.models.catalog import BACKBONES
 from ..core.models.encoder import Encoder
 from ..core.models.trained import TrainedModel
+from ..core.models.views import View, joined, own_width
 from ..core.models.weights import load_tensors
 from ..core.photos.pixels import encoded
 from ..core.runtime import frameworks
@@ -22,9 +23,7 @@ def write_saved_model(model: TrainedModel, transform_fn: str, folder: str, filen
 
     module = tf.Module()
     module.preprocessing = tf.saved_model.load(transform_fn)
-    backbone, module.weights = _backbone(
-        model.encoder, pools_patches=model.width > describe(model.encoder.backbone).width
-    )
+    embed, module.weights = _embedding(model.encoder, pools_patches=model.width > own_width(model.encoder.views))
 
     def to_images(files: Any) -> Any:
         unused = {"label": tf.zeros(0, tf.string), "moments": tf.zeros((0, 6))}
@@ -33,7 +32,7 @@ def write_saved_model(model: TrainedModel, transform_fn: str, folder: str, filen
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, "image_bytes")], autograph=False)
     def serve(image_bytes: Any) -> dict[str, Any]:
         images = within_limits(image_bytes, model.encoder.picture.geometry, to_images)
-        probabilities = tf.nn.softmax(model.logits(backbone(images), tf))
+        probabilities = tf.nn.softmax(model.logits(embed(images), tf))
         label_id = tf.argmax(probabilities, 1)
         return {
             "label": tf.gather(tf.constant(model.classes), label_id),
@@ -52,18 +51,29 @@ def write_saved_model(model: TrainedModel, transform_fn: str, folder: str, filen
     storage.write(f"{folder}/assets.extra/tf_serving_warmup_requests", _warm_up_requests())
 
 
-def _backbone(encoder: Encoder, pools_patches: bool) -> tuple[Any, list[Any]]:
+def _embedding(encoder: Encoder, pools_patches: bool) -> tuple[Any, list[Any]]:
     """A function from images to features, and its variables."""
+    views = encoder.views
+    backbones, variables = zip(*(_backbone(encoder, view, pools_patches) for view in views), strict=True)
+
+    def embed(images: Any) -> Any:
+        each = [view.features(backbone, images) for view, backbone in zip(views, backbones, strict=True)]
+        return joined(views, each, frameworks.tensorflow().concat)
+
+    return embed, [variable for of_view in variables for variable in of_view]
+
+
+def _backbone(encoder: Encoder, view: View, pools_patches: bool) -> tuple[Any, list[Any]]:
     tf, size = frameworks.tensorflow(), encoder.picture.geometry.size
-    if encoder.backbone not in BACKBONES:
+    if view.backbone not in BACKBONES:
         frameworks.keras("tensorflow")
-        own = encoder.build()
+        own = encoder.build(view)
         return partial(own, training=False), [variable.value for variable in own.variables]
     from ..core.models.on_tensorflow import TensorFlowLayers
 
-    layers = TensorFlowLayers(load_tensors(encoder.backbone, encoder.weights), pools_patches)
+    layers = TensorFlowLayers(load_tensors(view.backbone, view.weights), pools_patches)
     # Unlike `tf.function`, this traces only once, so the layers can make their variables as they go.
-    apply = partial(apply_architecture, encoder.backbone, layers)
+    apply = partial(apply_architecture, view.backbone, layers, view=view)
     return tf.compat.v1.wrap_function(apply, [tf.TensorSpec((None, size, size, 3))], "backbone"), layers.variables
 
 

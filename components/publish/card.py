@@ -10,7 +10,7 @@ from ..core.serving.versions import Version
 def model_card(
     model: Description, scores: EvaluateReport, splits: dict[str, int], checks: list[Check], version: Version
 ) -> str:
-    (low, high), encoder, size = scores.interval, model.encoder, model.encoder.picture.geometry.size
+    (low, high), views = scores.interval, " and ".join(map(str, model.encoder.views))
     rows = [
         f"| {number} | {_text(name)} | {row.photos} | {' | '.join(map(_share, (row.precision, row.recall, row.f1)))} |"
         for number, (name, row) in enumerate(scores.per_class.items())
@@ -19,7 +19,7 @@ def model_card(
     period = f" up to {version.data_day}" if version.data_day else ""
     return f"""{heading(version)}
 
-Backbone {_text(encoder.backbone)} at {size} px, trained and tuned on {fitted:,} photos{period}.
+Backbone {_text(views)}. Trained and tuned on {fitted:,} photos{period}.
 
 ## Use
 

@@ -12,6 +12,7 @@ from ..core.data.dataset import Dataset
 from ..core.data.reports import TrainReport, TransformReport
 from ..core.models.embedder import Embedder
 from ..core.models.encoder import TUNED_BACKBONE, Encoder
+from ..core.models.inference import claim_for_embedding
 from ..core.models.method import Method
 from ..core.models.trained import TrainedModel
 from ..core.runtime.cluster import Cluster
@@ -23,6 +24,7 @@ from .backend import Backend
 from .finishing import calibrated, stand_in_folds, suspects, with_every_class
 from .job import Job, Start
 from .tensorboard import write_curves
+from .thorough import choose_views
 
 # The part of each class's log share that `train.balance` takes out. More costs much accuracy for little recall.
 BALANCE = 2 / 3
@@ -49,8 +51,14 @@ def train(
 
         return assist(job)
 
-    backend = None
+    backend, choice = None, start.choice
+    if method.has_to_choose(job.encoder):
+        claim_for_embedding(job.encoder, method.train, cluster)
+        encoder, choice = choose_views(job)
+        job = job._replace(encoder=encoder)
     if method.recipe == "kernel":
+        if cluster.rank:
+            return None
         fitted = recipes.kernel(job, start.earlier)
     elif method.recipe == "probe":
         fitted = recipes.probe(job, method.train.epochs)
@@ -84,6 +92,7 @@ def train(
         elapsed_seconds=time.perf_counter() - began,
         peak_memory_bytes=peak_memory if sys.platform == "darwin" else 1024 * peak_memory,
         peak_device_memory_bytes=backend.peak_device_memory() if backend else None,
+        choice=choice,
     )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.data.dataset import Dataset, Example
-from ..core.data.reports import Stage, TrainReport
+from ..core.data.reports import Choice, Stage, TrainReport
 from ..core.models.catalog import describe
 from ..core.models.embedder import Embedder
 from ..core.models.embedding_store import gathered
@@ -32,6 +32,8 @@ class Start(NamedTuple):
     """The photos that the encoder's weights were trained on."""
     earlier: Earlier | None = None
     """A training whose head is updated if that is sound, which is much quicker than fitting anew."""
+    choice: Choice | None = None
+    """How an earlier day chose the encoder's views."""
 
 
 class Job(NamedTuple):

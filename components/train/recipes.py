@@ -2,8 +2,8 @@
 
 from ..core.data.dataset import Example
 from ..core.data.related import clues_of, related_groups
-from ..core.models.catalog import describe
 from ..core.models.folds import Folds
+from ..core.models.views import own_width
 from ..core.settings import TrainSettings
 from .backend import Backend
 from .job import Earlier, Fitted, Job
@@ -35,7 +35,7 @@ def _photos(job: Job, examples: list[Example]) -> Photos:
         labels=job.labels(examples),
         read=lambda rows: job.embedder.batches(job.encoder, [examples[row] for row in rows], exact=False),
         relate=lambda sketches: related_groups(clues_of(examples, job.dataset, sketches)),
-        own_width=describe(job.encoder.backbone).width,
+        own_width=own_width(job.encoder.views),
         offsets=job.offsets,
     )
 

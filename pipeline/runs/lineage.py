@@ -11,6 +11,7 @@ from ...components.core.serving.saved_model import description
 from ...components.core.serving.versions import Version
 from ...components.core.store.keys import code_tag, digest, result_key
 from .facts import readable_facts
+from .kept_choice import kept_choice
 from .outputs import whole_manifest
 from .run import Run
 
@@ -67,19 +68,20 @@ def recipe(run: Run) -> str:
 
 
 def key(run: Run) -> str:
-    """The recipe, and the served model if training starts from that."""
+    """The recipe, and what training starts from: the served model, or an earlier run's choice of views."""
     ours = recipe(run)
     # A repeat has the base that it had, and need not load the training code to find that out.
     trained = run.facts.has_finished("train") and whole_manifest(run.output("train"), TrainReport)
     if trained and trained.report.recipe == ours:
         return run.key("train")
+    base = digest(ours, encoder(run).key) if kept_choice(run, ours) else ours
     if (served := _served(run)) is None:
-        return ours
+        return base
     # With nothing new, the served model is the result already. It must not be trained further on every rerun.
     theirs = served.training["key"]
     if served.training["recipe"] == ours and whole_manifest(run.output("train", theirs), TrainReport):
         return theirs
-    return digest(ours, served.model) if served_backbone(run) or served_head(run) else ours
+    return digest(base, served.model) if served_backbone(run) or served_head(run) else base
 
 
 def encoder(run: Run) -> Encoder:
@@ -87,7 +89,9 @@ def encoder(run: Run) -> Encoder:
     model, current = run.config.model, {"picture": _picture(run), "code": code_tag(*FEATURE_CODE)}
     if folder := served_backbone(run):
         return description(folder).encoder.model_copy(update=current)
-    return Encoder(backbone=model.backbone, weights=model.weights, weights_identity=run.weights_identity, **current)
+    ours = Encoder(backbone=model.backbone, weights=model.weights, weights_identity=run.weights_identity, **current)
+    kept = kept_choice(run, recipe(run))
+    return ours.through(*kept.views) if kept else ours
 
 
 def served_backbone(run: Run) -> str | None:

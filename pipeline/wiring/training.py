@@ -9,6 +9,7 @@ from ...components.core.serving.saved_model import TRAINED_FOLDER
 from ...components.core.store import storage
 from ...components.core.store.keys import result_key
 from ..runs import lineage
+from ..runs.kept_choice import kept_choice
 from ..runs.outputs import read_manifest, whole_manifest
 from ..runs.run import Run
 from . import converting
@@ -16,8 +17,8 @@ from . import converting
 
 def embed_key(run: Run) -> str:
     splits, train = EMBEDDED_SPLITS[run.config.method.recipe], run.config.train
-    content = run.report(SplitReport).content
-    return result_key(FEATURE_CODE, lineage.encoder(run).key, content, splits, train.backend, train.device)
+    content, thorough = run.report(SplitReport).content, ["thorough"] if train.effort == "thorough" else []
+    return result_key(FEATURE_CODE, lineage.encoder(run).key, content, splits, train.backend, train.device, *thorough)
 
 
 def embed(run: Run, output: str) -> EmbedReport | None:
@@ -29,7 +30,8 @@ def embed(run: Run, output: str) -> EmbedReport | None:
 def check_embeddings(run: Run, output: str) -> None:
     exact, rough = EMBEDDED_SPLITS[run.config.method.recipe]
     examples = [example for split in (*exact, *rough) for example in run.dataset.examples(split)]
-    run.embedder().store.require(read_manifest(output, EmbedReport).report.encoder, examples)
+    if encoder := read_manifest(output, EmbedReport).report.encoder:
+        run.embedder().store.require(encoder, examples)
 
 
 def fetch_weights_early(run: Run) -> None:
@@ -55,6 +57,8 @@ def train(run: Run, output: str) -> TrainReport | None:
     if folder := lineage.served_backbone(run):
         log.info(f"  starting from served version {run.facts.served_number}")
         start = start._replace(seen=frozenset(TrainedModel.load(f"{folder}/{TRAINED_FOLDER}").seen))
+    if kept := kept_choice(run, recipe):
+        start = start._replace(choice=kept.choice)
     # Only a key that names a base may stand for a head that was updated from it.
     if run.key("train") != recipe:
         start = start._replace(earlier=lineage.served_head(run))

@@ -9,6 +9,7 @@ from ..store import formats
 from .records import RecordStore
 
 SPLITS = ("train", "eval", "test")
+MARKS = 128
 
 
 class Buckets(NamedTuple):
@@ -53,6 +54,10 @@ class Dataset(NamedTuple):
     def examples(self, split: str) -> list[Example]:
         """A split's photos in the order of their ids, which is the same however they arrived."""
         return formats.read_table(f"{self.location}/{split}.parquet", Example)
+
+    def marks(self) -> list[str]:
+        """Stands for the training split. Ids are hashes, so two splits share about as much of this as of all."""
+        return [f"{example.id[:12]} {example.label}" for example in self.examples("train")[:MARKS]]
 
     def image(self, example: Example) -> bytes:
         return self.store.image(example.shard, example.offset, example.length)

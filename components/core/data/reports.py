@@ -74,10 +74,11 @@ class EmbedReport(Report):
     step = "embed"
     device: str
     encoder: str
+    """Empty if training has yet to choose one, and embeds the photos itself."""
     new: int
 
     def summary(self) -> str:
-        return f"{count(self.new, 'photo')}, on {self.device}"
+        return f"{count(self.new, 'photo')}, on {self.device}" if self.encoder else "left to train"
 
 
 class Guess(Figures):
@@ -144,6 +145,24 @@ class LoopStage(Figures):
 Stage = KernelStage | ProbeStage | LoopStage
 
 
+class Attempt(Figures):
+    """Some views of the photos, cross-validated together."""
+
+    views: list[str]
+    photos: int
+    loss: float
+    accuracy: float
+
+
+class Choice(Figures):
+    """How `train.effort=thorough` chose its views."""
+
+    views: list[str]
+    attempts: list[Attempt]
+    marks: list[str]
+    """A sample of the labelled photos at the time, by which a later day tells how much they have changed."""
+
+
 class TrainReport(Report):
     step = "train"
     device: str
@@ -159,6 +178,7 @@ class TrainReport(Report):
     peak_device_memory_bytes: int | None
     recipe: str = ""
     """Digest of the data and the settings."""
+    choice: Choice | None = None
 
     def summary(self) -> str:
         return " and ".join(self.stages) + (f", on {self.device}" if self.device else "")

@@ -33,6 +33,18 @@ BACKBONES = {
         width=384,
         pools_patches=True,
     ),
+    "dinov2_base": Backbone(
+        224, "facebook/dinov2-base", "f9e44c814b77203eaa57a6bdbbd535f21ede1415", 5e-6, 14, width=768, pools_patches=True
+    ),
+    "convnext_tiny": Backbone(
+        224,
+        "timm/convnext_tiny.fb_in22k",
+        "342f2588bb2ea79d793d0712c9be16ec6ae0149a",
+        5e-5,
+        32,
+        width=768,
+        pools_patches=True,
+    ),
     "mobilenet_v2": Backbone(
         224, "timm/mobilenetv2_100.ra_in1k", "5afa12513b048c79b9147a5d210e9bdc50035481", width=1280
     ),

@@ -8,6 +8,7 @@ from ..settings import Settings
 from ..store import formats, storage
 from ..store.keys import code_tag, digest
 from .catalog import describe
+from .views import View
 from .weights import load_tensors
 
 FEATURE_CODE = ("decode", "embed")
@@ -21,11 +22,19 @@ class Encoder(Settings):
     picture: Picture
     code: str = ""
     """The versions of the code that turned photos into features."""
+    chosen: tuple[View, ...] = ()
+    """The views that `train.effort=thorough` found best."""
+
+    @property
+    def views(self) -> tuple[View, ...]:
+        size, named = self.picture.geometry.size, self.model_dump(include={"backbone", "weights", "weights_identity"})
+        return self.chosen or (View(**named, height=size, width=size),)
 
     @property
     def key(self) -> str:
         read_out = "-patches" if describe(self.backbone).pools_patches else ""
-        return digest(self.backbone, self.weights_identity + self.code + read_out, self.picture)
+        chosen = [view.model_dump(exclude={"weights"}) for view in self.chosen]
+        return digest(self.backbone, self.weights_identity + self.code + read_out, self.picture, *chosen)
 
     @property
     def is_current(self) -> bool:
@@ -35,15 +44,18 @@ class Encoder(Settings):
     def __hash__(self) -> int:
         return hash(self.key)
 
-    def build(self) -> Any:
-        """The backbone as a Keras model, for inference."""
+    def through(self, *views: View) -> "Encoder":
+        return self.model_copy(update={"chosen": views})
+
+    def build(self, view: View) -> Any:
+        """One of its backbones as a Keras model, for inference."""
         keras = frameworks.keras()
         from .on_keras import build_backbone
 
         # A user's own model may draw its weights at random, and every process must draw the same.
         keras.utils.set_random_seed(0)
-        tensors = load_tensors(self.backbone, self.weights)
-        return build_backbone(self.backbone, self.picture.geometry.size, tensors, pools_patches=True).model
+        tensors = load_tensors(view.backbone, view.weights)
+        return build_backbone(view.backbone, self.picture.geometry.size, tensors, view).model
 
 
 class Description(Settings):

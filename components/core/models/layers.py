@@ -27,7 +27,7 @@ class WrongWeights(InputError):
 
 class Layers(ABC):
     def __init__(self, tensors: Mapping[str, np.ndarray] | None, pools_patches: bool = False) -> None:
-        """`pools_patches` asks a transformer to summarise the patch tokens of several blocks too."""
+        """`pools_patches` asks a backbone that can to summarise the patches of several blocks too."""
         self.tensors, self.pools_patches = tensors, pools_patches
 
     def tensor(self, name: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
@@ -40,6 +40,10 @@ class Layers(ABC):
     def channels(self, x: Tensor) -> int:
         return x.shape[-1]
 
+    def sides(self, x: Tensor) -> tuple[int, int]:
+        """A grid's height and width."""
+        return x.shape[1], x.shape[2]
+
     @abstractmethod
     def conv_norm(self, x: Tensor, conv: str, norm: str, filters: int | None, side: int = 1, stride: int = 1) -> Tensor:
         """A convolution (depthwise if `filters` is None), padded on both sides, and then BatchNorm."""
@@ -47,6 +51,10 @@ class Layers(ABC):
     @abstractmethod
     def conv(self, x: Tensor, name: str, filters: int, kernel: int = 1) -> Tensor:
         """A convolution with a bias, over patches that do not overlap."""
+
+    @abstractmethod
+    def depthwise(self, x: Tensor, name: str, side: int) -> Tensor:
+        """A depthwise convolution with a bias, padded on both sides."""
 
     @abstractmethod
     def dense(self, x: Tensor, name: str, units: int, scale: str | None = None) -> Tensor:
@@ -64,11 +72,22 @@ class Layers(ABC):
         """3 x 3, with a stride of 2 and a margin of zeros."""
 
     @abstractmethod
+    def shrink(self, x: Tensor, factors: tuple[int, int]) -> Tensor:
+        """The mean of each block of so many rows and columns."""
+
+    @abstractmethod
     def average(self, x: Tensor, keepdims: bool = False) -> Tensor:
         """Over the height and the width."""
 
     @abstractmethod
     def concatenate(self, features: list[Tensor]) -> Tensor: ...
+
+    @abstractmethod
+    def sequence(self, grid: Tensor) -> Tensor:
+        """A token per place, row by row."""
+
+    @abstractmethod
+    def grid(self, sequence: Tensor, sides: tuple[int, int]) -> Tensor: ...
 
     @abstractmethod
     def tokens(self, patches: Tensor, first: str, positions: str) -> Tensor:
@@ -104,6 +123,10 @@ class FoldedLayers(Layers):
     def conv(self, x: Tensor, name: str, filters: int, kernel: int = 1) -> Tensor:
         weight = self.tensor(f"{name}.weight", (filters, self.channels(x), kernel, kernel))
         return self.convolve(x, weight, self.tensor(f"{name}.bias", (filters,)), kernel, 0, False)
+
+    def depthwise(self, x: Tensor, name: str, side: int) -> Tensor:
+        weight = self.tensor(f"{name}.weight", (self.channels(x), 1, side, side))
+        return self.convolve(x, weight, self.tensor(f"{name}.bias", (self.channels(x),)), 1, side // 2, True)
 
     def dense(self, x: Tensor, name: str, units: int, scale: str | None = None) -> Tensor:
         weight, bias = self.tensor(f"{name}.weight", (units, self.channels(x))), self.tensor(f"{name}.bias", (units,))

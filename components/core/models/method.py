@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from ..runtime.cluster import find_cluster
 from ..settings import AugmentSettings, TrainSettings
 from .catalog import ModelSettings
+from .encoder import Encoder
 
 # No mirroring: it would make classes such as "b" and "d", or "left" and "right", impossible to learn.
 DEFAULT_AUGMENTATION = AugmentSettings(crop=0.5, contrast=0.2, brightness=0.1)
@@ -45,3 +46,7 @@ class Method(NamedTuple):
         if takes_steps or has_servers or not self.has_plain_head:
             return "head"
         return "kernel" if self.model.l2 is None else "probe"
+
+    def has_to_choose(self, encoder: Encoder) -> bool:
+        """Whether training must first find out which views are worth embedding."""
+        return self.train.effort == "thorough" and not encoder.chosen

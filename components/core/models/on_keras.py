@@ -12,6 +12,7 @@ from .architectures import apply_architecture
 from .catalog import BACKBONES
 from .conv_norm import ConvNorm
 from .layers import CONV, DENSE, DEPTHWISE, LAYER_NORM_EPSILON, NORM_PARTS, Layers, Tensor, WrongWeights
+from .views import View
 
 
 class BuiltBackbone(NamedTuple):
@@ -20,12 +21,13 @@ class BuiltBackbone(NamedTuple):
 
 
 def build_backbone(
-    name: str, size: int, tensors: Mapping[str, np.ndarray] | None, pools_patches: bool = False
+    name: str, size: int, tensors: Mapping[str, np.ndarray] | None, view: View | None = None
 ) -> BuiltBackbone:
+    """With a `view` it gives what is embedded, and without one the features that Keras trains a head on."""
     images = keras.Input((size, size, 3))
     if name in BACKBONES:
-        layers = KerasLayers(tensors, pools_patches)
-        features, current_tensors = apply_architecture(name, layers, images), layers.current_tensors
+        layers = KerasLayers(tensors, pools_patches=view is not None)
+        features, current_tensors = apply_architecture(name, layers, images, view), layers.current_tensors
     else:
         own = load_named(name)((size, size, 3))
         features = own(images)
@@ -68,6 +70,11 @@ class KerasLayers(Layers):
         parts = {"kernel": (f"{name}.weight", CONV), "bias": (f"{name}.bias", None)}
         return self._apply(keras.layers.Conv2D(filters, kernel, kernel, **self._initializers(parts)), x, parts)
 
+    def depthwise(self, x: Tensor, name: str, side: int) -> Tensor:
+        initializers = self._initializers({"depthwise": (f"{name}.weight", DEPTHWISE), "bias": (f"{name}.bias", None)})
+        parts = {"kernel": (f"{name}.weight", DEPTHWISE), "bias": (f"{name}.bias", None)}
+        return self._apply(keras.layers.DepthwiseConv2D(side, padding="same", **initializers), x, parts)
+
     def dense(self, x: Tensor, name: str, units: int, scale: str | None = None) -> Tensor:
         parts = {"kernel": (f"{name}.weight", DENSE), "bias": (f"{name}.bias", None)}
         x = self._apply(keras.layers.Dense(units, **self._initializers(parts)), x, parts)
@@ -84,15 +91,24 @@ class KerasLayers(Layers):
     def max_pool(self, x: Tensor) -> Tensor:
         return keras.layers.MaxPooling2D(3, 2)(keras.layers.ZeroPadding2D(1)(x))
 
+    def shrink(self, x: Tensor, factors: tuple[int, int]) -> Tensor:
+        return ops.average_pool(x, factors, factors)
+
     def average(self, x: Tensor, keepdims: bool = False) -> Tensor:
         return ops.mean(x, (1, 2), keepdims=keepdims)
 
     def concatenate(self, features: list[Tensor]) -> Tensor:
         return ops.concatenate(features, -1)
 
+    def sequence(self, grid: Tensor) -> Tensor:
+        return ops.reshape(grid, (-1, grid.shape[1] * grid.shape[2], grid.shape[3]))
+
+    def grid(self, sequence: Tensor, sides: tuple[int, int]) -> Tensor:
+        return ops.reshape(sequence, (-1, *sides, sequence.shape[2]))
+
     def tokens(self, patches: Tensor, first: str, positions: str) -> Tensor:
-        length, width = patches.shape[1] * patches.shape[2], patches.shape[3]
-        x = keras.layers.Reshape((length, width))(patches)
+        x = self.sequence(patches)
+        _, length, width = x.shape
         x = self._with_weight(x, first, (1, 1, width), "random_normal", _prepend)
         return self._with_weight(x, positions, (1, length + 1, width), "random_normal", ops.add)
 

@@ -1,7 +1,6 @@
 """Backbones on OpenVINO, which is the fastest way to run them on a CPU and needs neither TensorFlow nor Keras."""
 
 import threading
-from collections.abc import Mapping
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +11,8 @@ from ..runtime import frameworks
 from ..runtime.parallel import cores
 from .architectures import apply_architecture
 from .layers import LAYER_NORM_EPSILON, Array, FoldedLayers, Tensor
+from .views import View
+from .weights import load_tensors
 
 openvino = frameworks.openvino()
 op = openvino.opset13
@@ -22,16 +23,15 @@ LANE_PHOTOS = 2
 class Network:
     """Features from a batch of pixels, on all cores. Unless `exact`, it uses bfloat16 on a CPU that has it."""
 
-    def __init__(self, backbone: str, tensors: Mapping[str, np.ndarray] | None, picture: Picture, exact: bool) -> None:
+    def __init__(self, view: View, picture: Picture, exact: bool) -> None:
         size, core = picture.geometry.size, openvino.Core()
         pixels = op.parameter([LANE_PHOTOS, size, size, 3], np.uint8)
         like_numpy = SimpleNamespace(
             mean=lambda x, axis, keepdims: op.reduce_mean(x, np.array(axis), keepdims), sqrt=op.sqrt
         )
         images = standardize(op.convert(pixels, np.float32), picture.mean, picture.std, like_numpy)
-        features = apply_architecture(
-            backbone, OpenVinoLayers(tensors, pools_patches=True), _transpose(images, 0, 3, 1, 2)
-        )
+        layers = OpenVinoLayers(load_tensors(view.backbone, view.weights), pools_patches=True)
+        features = apply_architecture(view.backbone, layers, _transpose(images, 0, 3, 1, 2), view)
         has_bfloat16 = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         options = {
             "INFERENCE_PRECISION_HINT": "bf16" if has_bfloat16 and not exact else "f32",
@@ -62,6 +62,9 @@ class OpenVinoLayers(FoldedLayers):
     def channels(self, x: Tensor) -> int:
         return x.shape[1 if len(x.shape) == 4 else -1]
 
+    def sides(self, x: Tensor) -> tuple[int, int]:
+        return x.shape[2], x.shape[3]
+
     def convolve(self, x: Tensor, weight: Array, bias: Array, stride: int, margin: int, depthwise: bool) -> Tensor:
         operation, weight = (op.group_convolution, weight[:, None]) if depthwise else (op.convolution, weight)
         return operation(x, weight, [stride] * 2, [margin] * 2, [margin] * 2, [1, 1]) + bias[None, :, None, None]
@@ -82,16 +85,25 @@ class OpenVinoLayers(FoldedLayers):
         padded = op.pad(x, np.array([0, 0, 1, 1]), np.array([0, 0, 1, 1]), "constant")
         return openvino.opset1.max_pool(padded, [2, 2], [0, 0], [0, 0], [3, 3])
 
+    def shrink(self, x: Tensor, factors: tuple[int, int]) -> Tensor:
+        return op.avg_pool(x, list(factors), [0, 0], [0, 0], list(factors), True)
+
     def average(self, x: Tensor, keepdims: bool = False) -> Tensor:
         return op.reduce_mean(x, np.array([2, 3]), keepdims)
 
     def concatenate(self, features: list[Tensor]) -> Tensor:
         return op.concat(features, 1)
 
+    def sequence(self, grid: Tensor) -> Tensor:
+        return _reshape(_transpose(grid, 0, 2, 3, 1), -1, grid.shape[1])
+
+    def grid(self, sequence: Tensor, sides: tuple[int, int]) -> Tensor:
+        return _transpose(_reshape(sequence, *sides, -1), 0, 3, 1, 2)
+
     def tokens(self, patches: Tensor, first: str, positions: str) -> Tensor:
         photos, width = patches.shape[0], patches.shape[1]
         token = op.constant(self.tensor(first, (1, 1, width)).repeat(photos, 0))
-        return op.concat([token, _transpose(_reshape(patches, width, -1), 0, 2, 1)], 1) + self.tensor(positions)
+        return op.concat([token, self.sequence(patches)], 1) + self.tensor(positions)
 
     def attention(self, query: Tensor, key: Tensor, value: Tensor, heads: int) -> Tensor:
         by_head = (_transpose(_reshape(x, x.shape[1], heads, -1), 0, 2, 1, 3) for x in (query, key, value))

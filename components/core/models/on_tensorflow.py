@@ -44,11 +44,21 @@ class TensorFlowLayers(FoldedLayers):
     def max_pool(self, x: Tensor) -> Tensor:
         return tf.nn.max_pool2d(tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), 3, 2, "VALID")
 
+    def shrink(self, x: Tensor, factors: tuple[int, int]) -> Tensor:
+        return tf.nn.avg_pool2d(x, factors, factors, "VALID")
+
     def average(self, x: Tensor, keepdims: bool = False) -> Tensor:
         return tf.reduce_mean(x, (1, 2), keepdims)
 
     def concatenate(self, features: list[Tensor]) -> Tensor:
         return tf.concat(features, 1)
+
+    def sequence(self, grid: Tensor) -> Tensor:
+        self.length = grid.shape[1] * grid.shape[2]
+        return tf.reshape(grid, (-1, grid.shape[3]))
+
+    def grid(self, sequence: Tensor, sides: tuple[int, int]) -> Tensor:
+        return tf.reshape(sequence, (-1, *sides, sequence.shape[1]))
 
     def tokens(self, patches: Tensor, first: str, positions: str) -> Tensor:
         self.length, width = patches.shape[1] * patches.shape[2] + 1, patches.shape[3]

@@ -71,7 +71,7 @@ class Predictor:
     def _scorer(self) -> _Scorer:
         """The trained model gives what its SavedModel does, and sooner, but needs the weights and code that made it."""
         model, encoder, geometry = self.trained, self.trained.encoder, self.trained.encoder.picture.geometry
-        has_own_weights = has_weights(encoder.backbone, encoder.weights, encoder.weights_identity)
+        has_own_weights = all(has_weights(view.backbone, view.weights, view.weights_identity) for view in encoder.views)
         if not (encoder.is_current and has_own_weights and runs_on_openvino(encoder)):
             probabilities = partial(LoadedModel(self.location).probabilities, geometry=geometry)
             return _Scorer(partial(_servable, geometry=geometry), probabilities, SAVED_MODEL_BATCH)

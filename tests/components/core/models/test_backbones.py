@@ -43,6 +43,7 @@ def pools_negative_values(layers, images):
     ("name", "size", "per_image"),
     [
         ("dinov2_small", 56, False),
+        ("convnext_tiny", 64, False),
         ("mobilenet_v2", 64, True),
         ("efficientnet_b0", 75, False),
         ("resnet_18", 50, False),
@@ -51,16 +52,27 @@ def pools_negative_values(layers, images):
     ],
 )
 def test_keras_openvino_and_the_exported_graph_agree(name, size, per_image, tmp_path, monkeypatch):
-    from photomill.components.core.models.inference import _on_keras, forward_of
-    from photomill.components.export.saved_model import _backbone
-
     monkeypatch.setitem(ARCHITECTURES, "pools_negative_values", pools_negative_values)
     monkeypatch.setitem(BACKBONES, "pools_negative_values", BACKBONES["small_cnn"])
     encoder = encoder_of(name, None if BACKBONES[name].repository else random_weights(name, size, tmp_path))
     statistics = {"mean": None, "std": None} if per_image else {}
     changes = {"geometry": Geometry(size=size, canvas=size + 4, resize="stretch"), **statistics}
-    encoder = encoder.model_copy(update={"picture": encoder.picture.model_copy(update=changes)})
-    picture = encoder.picture
+    assert_that_all_agree(encoder.model_copy(update={"picture": encoder.picture.model_copy(update=changes)}))
+
+
+def test_they_agree_on_several_views_too():
+    encoder = encoder_of("dinov2_small")
+    picture = encoder.picture.model_copy(update={"geometry": Geometry(size=112, canvas=112, resize="stretch")})
+    wide = encoder.views[0].model_copy(update={"height": 56, "width": 112, "both_ways": True})
+    other = encoder_of("mobilenet_v2").views[0].model_copy(update={"height": 56, "width": 56})
+    assert_that_all_agree(encoder.model_copy(update={"picture": picture}).through(wide, other))
+
+
+def assert_that_all_agree(encoder):
+    from photomill.components.core.models.inference import _on_keras, forward_of
+    from photomill.components.export.saved_model import _embedding
+
+    picture, size = encoder.picture, encoder.picture.geometry.size
     photos = np.stack([on_canvas(scene(seed), picture.geometry) for seed in range(3)])
     images = frameworks.tensorflow().constant(
         standardize(np.float32(centre(photos, size)), picture.mean, picture.std, np)
@@ -70,19 +82,19 @@ def test_keras_openvino_and_the_exported_graph_agree(name, size, per_image, tmp_
     def error(features):
         return np.linalg.norm(features - expected) / np.linalg.norm(expected)
 
-    assert error(_backbone(encoder, True)[0](images).numpy()) < 1e-4
+    assert error(_embedding(encoder, True)[0](images).numpy()) < 1e-4
     assert error(forward_of(encoder, exact=True).features(photos)) < 1e-4
     assert error(forward_of(encoder, exact=False).features(photos)) < 0.1
 
 
 def test_the_transformers_own_features_come_first_whether_or_not_its_patches_are_pooled():
-    from photomill.components.export.saved_model import _backbone
+    from photomill.components.export.saved_model import _embedding
 
     encoder = encoder_of("dinov2_small")
     picture = encoder.picture.model_copy(update={"geometry": Geometry(size=28, canvas=28, resize="stretch")})
     images = frameworks.tensorflow().random.stateless_normal((2, 28, 28, 3), (0, 0))
     small = encoder.model_copy(update={"picture": picture})
-    own, pooled = (_backbone(small, pools)[0](images).numpy() for pools in (False, True))
+    own, pooled = (_embedding(small, pools)[0](images).numpy() for pools in (False, True))
     assert (own.shape[1], pooled.shape[1]) == (BACKBONES["dinov2_small"].width, 10_752)
     assert pooled[:, :384] == pytest.approx(own, abs=1e-4)
 
