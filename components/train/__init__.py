@@ -26,8 +26,9 @@ from .job import Job, Start
 from .tensorboard import write_curves
 from .thorough import choose_views
 
-# The part of each class's log share that `train.balance` takes out. More costs much accuracy for little recall.
-BALANCE = 2 / 3
+# The part of each class's log share that `train.balance` takes out. Past it, a point of cross-validated mean
+# recall costs several of accuracy.
+BALANCE = 0.75
 
 
 def train(
