@@ -60,6 +60,7 @@ RERUNS = {
     "augment.brightness": (0.1, FROM_TRAIN),
     "augment.noise": (0.1, FROM_TRAIN),
     "train.mode": ("frozen", FROM_EMBED),
+    "train.effort": ("thorough", ALL),
     "train.epochs": (3, FROM_TRAIN),
     "train.max_steps": (3, FROM_TRAIN),
     "train.patience": (3, FROM_TRAIN),
@@ -97,11 +98,12 @@ RERUNS = {
     "airflow.retries": (0, ""),
     "airflow.timeout_minutes": (1, ""),
 }
-# Settings that only mean something for another kind of source.
+# Settings that only mean something for another kind of source or of model.
 GIVEN = {
     "source.label_folder": ["images={root}/nested"],
     "source.group_column": ["images={root}/list.csv"],
     "source.record_shape": ["images={root}/floats.tfrecord", "source.record_shape=[32,32,1]"],
+    "train.effort": ["train.mode=frozen"],
 }
 CODE_RERUNS = {
     "unpack": "",
