@@ -103,7 +103,7 @@ GIVEN = {
     "source.label_folder": ["images={root}/nested"],
     "source.group_column": ["images={root}/list.csv"],
     "source.record_shape": ["images={root}/floats.tfrecord", "source.record_shape=[32,32,1]"],
-    "train.effort": ["train.mode=frozen"],
+    "train.effort": ["train.mode=frozen", "image.size=224"],
 }
 CODE_RERUNS = {
     "unpack": "",
