@@ -10,8 +10,13 @@ PYTEST := $(BIN)/python -m compileall -q components pipeline && OMP_NUM_THREADS=
 
 install: $(INSTALLED)
 
-$(INSTALLED): setup.py constraints.txt
-	$(PYTHON) -m venv .venv
+# Any Python can run uv, which finds or downloads the one in .python-version.
+.venv/pyvenv.cfg: .python-version
+	$(PYTHON) -m venv --clear build/uv
+	build/uv/bin/pip install --quiet --constraint constraints.txt uv
+	build/uv/bin/uv venv --quiet --clear --seed --no-project .venv
+
+$(INSTALLED): .venv/pyvenv.cfg setup.py constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
 		--constraint constraints.txt --editable '.[airflow,dask,hadoop,jax,kubernetes,postgres,dev]'
@@ -67,5 +72,5 @@ check-backbones: install
 	$(BIN)/python benchmarks/check_backbones.py compare build/reference
 
 constraints: install
-	$(BIN)/uv pip compile --quiet --python $(BIN)/python --no-header --no-annotate \
+	$(BIN)/uv pip compile --quiet --python $(BIN)/python --upgrade --no-header --no-annotate \
 		--all-extras setup.py --output-file constraints.txt

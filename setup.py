@@ -12,7 +12,8 @@ setup(
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
-    python_requires=">=3.11,<3.14",
+    # tf.Transform needs TensorFlow 2.21 and tfx-bsl, and neither has a build for a later Python.
+    python_requires=">=3.13,<3.14",
     package_dir=FOLDERS,
     packages=[
         *FOLDERS,
@@ -26,7 +27,7 @@ setup(
         "google-crc32c>=1.7",
         "huggingface-hub>=1,<3",
         "jinja2>=3.1",
-        "keras>=3.15,<3.16",
+        "keras>=3.16,<3.17",
         "loky>=3.5",
         "numpy>=2,<3",
         "openvino>=2026.5",
@@ -49,7 +50,7 @@ setup(
         "airflow": ["apache-airflow>=3.4,<3.5"],
         "dask": ["apache-beam[dask]"],
         "hadoop": ["hdfs-native>=0.14", "requests>=2.32"],
-        "jax": ["jax>=0.10"],
+        "jax": ["jax>=0.12"],
         "kubernetes": ["kubernetes>=37"],
         "postgres": ["apache-airflow[postgres]>=3.4,<3.5"],
         "s3": ["s3fs>=2026.9"],

@@ -1,12 +1,12 @@
 # Build from the repository's root, with --target airflow, beam-worker or trainer.
-FROM python:3.11-slim-bookworm AS wheel
+FROM python:3.13-slim-bookworm AS wheel
 WORKDIR /source
 COPY setup.py pyproject.toml README.md LICENSE constraints.txt ./
 COPY components components
 COPY pipeline pipeline
 RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheel . && cp constraints.txt /wheel/
 
-FROM python:3.11-slim-bookworm AS base
+FROM python:3.13-slim-bookworm AS base
 COPY --from=wheel /wheel /wheel
 COPY docker/install /usr/local/bin/install-photomill
 # The user owns the environment, because Beam installs a job's own packages into it.
@@ -26,7 +26,7 @@ ENTRYPOINT ["start-airflow"]
 FROM base AS beam-worker
 RUN install-photomill dask
 # Its version must be that of apache-beam in constraints.txt.
-COPY --from=apache/beam_python3.11_sdk:2.79.0 /opt/apache/beam /opt/apache/beam
+COPY --from=apache/beam_python3.13_sdk:2.79.0 /opt/apache/beam /opt/apache/beam
 ENV RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1
 ENTRYPOINT ["/opt/apache/beam/boot"]
 

@@ -45,7 +45,7 @@ def test_the_dockerfile_passes_hadolint():
 
 
 def test_the_images_follow_the_pinned_versions(folder, photos):
-    assert f"beam_python3.11_sdk:{version('apache-beam')} " in DOCKERFILE.read_text()
+    assert f"beam_python3.13_sdk:{version('apache-beam')} " in DOCKERFILE.read_text()
     release = version("tensorflow").rpartition(".")[0]
     assert services(folder, photos)["serving"]["image"].startswith(f"tensorflow/serving:{release}.")
 
