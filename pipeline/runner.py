@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from datetime import date
-from typing import TypeVar, cast
+from typing import cast
 
 from ..components.core.data.reports import RunResult
 from ..components.core.runtime import frameworks
@@ -20,7 +20,6 @@ from .steps import STEPS, waves
 
 # Damage that only shows when a file is read sends a run back to its first step, at most so many times.
 MOST_REPAIRS = 20
-Result = TypeVar("Result")
 
 
 @frameworks.collecting_garbage_rarely()
@@ -48,7 +47,7 @@ def run(
         return take_through(current, waves(until, current.config), lambda: conclude(current, goes_further), start)
 
 
-def take_through(current: Run, plan: list[list[Step]], end: Callable[[], Result], start: float) -> Result:
+def take_through[Result](current: Run, plan: list[list[Step]], end: Callable[[], Result], start: float) -> Result:
     """Advance through `plan`, and then call `end`. Whatever turns out to be damaged on the way is made again."""
     steps = [step for wave in plan for step in wave]
     # A run of an earlier release can have gone past a step that did not exist then.

@@ -95,7 +95,8 @@ def _related(examples: list[Example], evidence: Evidence) -> Related:
     for row in leaked[np.unique(groups[leaked], return_index=True)[1]][:PAIRS_SHOWN]:
         relative = np.argmax((groups == groups[row]) & ~evidence.is_test)
         pairs.append((examples[row].id, examples[relative].id))
-    return Related(photos=sizes[sizes > 1].sum(), groups=(sizes > 1).sum(), test_photos=len(leaked), pairs=pairs)
+    shared = sizes[sizes > 1].tolist()
+    return Related(photos=sum(shared), groups=len(shared), test_photos=len(leaked), pairs=pairs)
 
 
 def _of_related(report: EvaluateReport, test_photos: int, are_scored: bool) -> list[str]:

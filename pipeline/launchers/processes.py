@@ -10,14 +10,13 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from ...components.core.runtime.errors import DamagedFile, InputError, PhotomillError
 from ...components.core.runtime.progress import StandardError, log
 
 _LIFELINE = "PHOTOMILL_LIFELINE"
 CLEAN_UP_SECONDS, ERROR_PREFIX = 120, "Error: "
-Result = TypeVar("Result")
 _must_clean_up = threading.Event()
 
 
@@ -98,7 +97,7 @@ def error_of(code: int, cause: str) -> PhotomillError:
     return (InputError if code == InputError.exit_code else PhotomillError)(cause)
 
 
-def with_retries(attempt: Callable[[int], Result], retries: int, number: int = 0) -> Result:
+def with_retries[Result](attempt: Callable[[int], Result], retries: int, number: int = 0) -> Result:
     try:
         return attempt(number)
     except PhotomillError as error:

@@ -1,7 +1,7 @@
 """A step's output folder: marking it finished, telling later whether it is still whole, and finding unused ones."""
 
 from collections.abc import Iterator, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ...components.core.data.reports import Report
 from ...components.core.models.encoder import TRAINED_FILES
@@ -25,10 +25,9 @@ UNLISTED = {
     "evaluate": ("predictions.npz",),
     "export": (f"saved_model/{GRAPH}", *(f"saved_model/{TRAINED_FOLDER}/{name}" for name in TRAINED_FILES)),
 }
-AnyReport = TypeVar("AnyReport", bound=Report)
 
 
-class Manifest(NamedTuple, Generic[AnyReport]):
+class Manifest[AnyReport: Report](NamedTuple):
     report: AnyReport
     files: inventory.Inventory
     content: str = ""
@@ -41,7 +40,9 @@ class Manifest(NamedTuple, Generic[AnyReport]):
         formats.write_document(f"{output}/{MANIFEST}", fields, sealed=True)
 
 
-def finish(output: str, report: AnyReport, defining: Sequence[str], generation: str) -> Manifest[AnyReport]:
+def finish[AnyReport: Report](
+    output: str, report: AnyReport, defining: Sequence[str], generation: str
+) -> Manifest[AnyReport]:
     found = _files(output)
     files = dict(zip(found, map_ahead(inventory.noted, found.values(), 8), strict=True))
     content = digest([files[name].checksum for name in defining if name in files]) if defining else ""
@@ -51,14 +52,14 @@ def finish(output: str, report: AnyReport, defining: Sequence[str], generation: 
     return manifest
 
 
-def read_manifest(output: str, kind: type[AnyReport]) -> Manifest[AnyReport]:
+def read_manifest[AnyReport: Report](output: str, kind: type[AnyReport]) -> Manifest[AnyReport]:
     fields = formats.read_document(f"{output}/{MANIFEST}")
     with formats.parsing(f"{output}/{MANIFEST}", "a manifest"):
         report, files = kind.model_validate(fields["report"]), inventory.parsed(fields.get("files", {}))
     return Manifest(report, files, fields.get("content", ""), fields.get("generation", ""))
 
 
-def checked_manifest(output: str, kind: type[AnyReport]) -> Manifest[AnyReport] | None:
+def checked_manifest[AnyReport: Report](output: str, kind: type[AnyReport]) -> Manifest[AnyReport] | None:
     """None if the step has not finished. Raises `DamagedFile` if its files are no longer what it wrote."""
     try:
         manifest = read_manifest(output, kind)
@@ -74,7 +75,7 @@ def checked_manifest(output: str, kind: type[AnyReport]) -> Manifest[AnyReport] 
     return manifest
 
 
-def whole_manifest(output: str, kind: type[AnyReport]) -> Manifest[AnyReport] | None:
+def whole_manifest[AnyReport: Report](output: str, kind: type[AnyReport]) -> Manifest[AnyReport] | None:
     """None for a damaged output too, since another run's is then simply not used."""
     try:
         return checked_manifest(output, kind)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...components.core.data.dataset import Dataset
 from ...components.core.data.records import RecordStore
-from ...components.core.data.reports import Verdict
+from ...components.core.data.reports import Report, Verdict
 from ...components.core.models.weights import weights_identity
 from ...components.core.runtime.cluster import Cluster
 from ...components.core.runtime.progress import log
@@ -20,7 +20,7 @@ from ...components.core.store.locks import lock
 from ..config import Config
 from ..step_names import STEP_NAMES
 from .facts import RunFacts, StepEntry, load_facts, run_folder
-from .outputs import AnyReport, Manifest, read_manifest
+from .outputs import Manifest, read_manifest
 from .recorded_settings import config_of
 
 if TYPE_CHECKING:
@@ -58,11 +58,11 @@ class Run:
     def output(self, step: str, key: str | None = None) -> str:
         return f"{self.config.workdir}/steps/{step}/{key or self.key(step)}"
 
-    def report(self, kind: type[AnyReport]) -> AnyReport:
+    def report[AnyReport: Report](self, kind: type[AnyReport]) -> AnyReport:
         """What a finished step said of its work."""
         return self.manifest(kind).report
 
-    def manifest(self, kind: type[AnyReport]) -> Manifest[AnyReport]:
+    def manifest[AnyReport: Report](self, kind: type[AnyReport]) -> Manifest[AnyReport]:
         output = self.output(kind.step)
         if output not in self.manifests:
             self.manifests[output] = read_manifest(output, kind)

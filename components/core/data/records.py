@@ -10,7 +10,7 @@ Any of these may be absent. A row whose shard or record is gone does not count, 
 
 import re
 from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from ..runtime.errors import DamagedFile
 from ..runtime.parallel import map_ahead
@@ -20,7 +20,6 @@ from ..store.locks import remove_all
 
 THUMBNAIL_SIDE = 16
 SUBSETS, STORE_NAME = "subsets", r"\d+(-decode\d+)?"
-Row = TypeVar("Row", bound=tuple)
 
 
 class Record(NamedTuple):
@@ -132,7 +131,7 @@ def tables_in(folder: str) -> list[str]:
     return [f"{folder}/{name}" for name in storage.children(folder) if name.endswith(".parquet")]
 
 
-def read_tables(folder: str, kind: type[Row]) -> Iterable[Row]:
+def read_tables[Row: tuple](folder: str, kind: type[Row]) -> Iterable[Row]:
     for rows in map_ahead(lambda table: formats.read_table(table, kind), tables_in(folder), 8):
         yield from rows
 

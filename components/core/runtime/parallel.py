@@ -4,10 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 # Enough requests in flight to hide an object store's latency.
 REQUESTS = 64
 _CORES = "PHOTOMILL_CORES"
@@ -24,7 +21,7 @@ def thread_limits(cores: int) -> dict[str, str]:
     return dict.fromkeys((_CORES, "TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS"), str(cores))
 
 
-def map_ahead(
+def map_ahead[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], threads: int = REQUESTS, ahead: int | None = None
 ) -> Iterator[Result]:
     """`map` on threads, in order, holding at most `ahead` results that the caller has not taken yet."""
@@ -41,5 +38,5 @@ def map_ahead(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def chunks(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
+def chunks[Item](items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
-from itertools import islice
+from itertools import batched
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,7 +48,7 @@ class Predictor:
                 return error
 
         prepared = map_ahead(prepare, photos, threads, max(threads, 2 * scorer.batch_size))
-        while batch := list(islice(prepared, scorer.batch_size)):
+        for batch in batched(prepared, scorer.batch_size, strict=False):
             sound = [photo for photo in batch if not isinstance(photo, BadPhoto)]
             rows = iter(scorer.probabilities(sound) if sound else ())
             yield from (photo if isinstance(photo, BadPhoto) else next(rows) for photo in batch)

@@ -9,7 +9,7 @@ import json
 import typing
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from ..runtime.errors import DamagedFile, InputError
 from ..runtime.parallel import map_ahead
@@ -20,7 +20,6 @@ if typing.TYPE_CHECKING:
     import numpy as np
 
 FORMAT = 1
-Row = TypeVar("Row", bound=tuple)
 
 
 def write_document(location: str, fields: Mapping[str, Any], sealed: bool = False) -> None:
@@ -40,7 +39,7 @@ def read_document(location: str) -> dict[str, Any]:
     return fields
 
 
-def write_table(location: str, kind: type[Row], rows: Sequence[Row]) -> None:
+def write_table[Row: tuple](location: str, kind: type[Row], rows: Sequence[Row]) -> None:
     """Write named tuples as Parquet, with a column per field."""
     import pyarrow as pa
     from pyarrow import parquet
@@ -54,7 +53,7 @@ def write_table(location: str, kind: type[Row], rows: Sequence[Row]) -> None:
     storage.write(location, buffer.getvalue().to_pybytes())
 
 
-def read_table(location: str, kind: type[Row]) -> list[Row]:
+def read_table[Row: tuple](location: str, kind: type[Row]) -> list[Row]:
     make: Any = kind
     return [make(*values) for values in zip(*read_columns(location, list(typing.get_type_hints(kind))), strict=True)]
 
@@ -87,7 +86,6 @@ def read_arrays(location: str) -> dict[str, "np.ndarray"]:
 def read_all_arrays(locations: Sequence[str], only: Sequence[str] = ()) -> Iterator[dict[str, "np.ndarray"]]:
     import numpy as np
 
-    # Parsed on this thread: NumPy reads headers with `ast`, which is not thread-safe before Python 3.11.8.
     for location, data in zip(locations, map_ahead(storage.read, locations, 8), strict=True):
         with parsing(location, "NumPy arrays"), zipfile.ZipFile(io.BytesIO(data)) as archive:
             # Each member is read whole, so that its checksum is tested whatever its header says.

@@ -14,7 +14,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple
 
 import fsspec
 from tenacity import Retrying, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random_exponential
@@ -32,8 +32,6 @@ _VERSION_FIELDS = (
 WRITE_BUFFER = 2**20
 # Stamps of links that lead to no file.
 BROKEN_LINK, LINK_LOOP = "broken link", "link loop"
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 class StorageError(PhotomillError):
@@ -138,7 +136,7 @@ def _may_pass(error: BaseException) -> bool:
     return isinstance(error, Exception) and not (_is_absence(error) or isinstance(error, PermissionError | InputError))
 
 
-def _operation(verb: str) -> Callable[[Callable[Concatenate[str, P], R]], Callable[Concatenate[str, P], R]]:
+def _operation[**P, R](verb: str) -> Callable[[Callable[Concatenate[str, P], R]], Callable[Concatenate[str, P], R]]:
     def decorate(function: Callable[Concatenate[str, P], R]) -> Callable[Concatenate[str, P], R]:
         @functools.wraps(function)
         def guarded(location: str, *args: P.args, **kwargs: P.kwargs) -> R:
