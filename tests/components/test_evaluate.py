@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -37,7 +39,12 @@ def test_groups_that_the_user_names_need_no_notice(work, tmp_path, tiny_weights)
 
 
 def test_every_photo_has_a_prediction_and_a_small_class_has_scores(work, tmp_path, tiny_weights):
-    source = write_classes(write_classes(tmp_path / "in", 30, ["red", "green"]), 4, ["blue"])
+    source = write_classes(write_classes(tmp_path / "in", 30, ["red", "green"]), 12, ["blue"])
+    # A photo's split follows from its bytes, which vary with the encoder, so four that train are picked.
+    work.split(source)
+    kept = [photo.source for photo in work.index() if (photo.label, photo.split) == ("blue", "train")][:4]
+    for path in set((source / "blue").iterdir()) - set(map(Path, kept)):
+        path.unlink()
     assert work.split(source).classes["blue"]["test"] == 0
     scores = work.evaluate(tiny_weights, ["blue", "green", "red"])
     assert (scores.photos, scores.per_class["blue"].photos, scores.baseline_accuracy) == (64, 4, 30 / 64)

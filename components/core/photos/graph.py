@@ -115,10 +115,8 @@ def _reduced(image: Tensor, factor: Tensor) -> Tensor:
         band = tf.pad(band, [[0, -rows % factor], [0, -width % factor], [0, 0]])
         by_row = tf.reduce_sum(tf.reshape(band, (-1, factor, tf.shape(band)[1] * 3)), 1)
         sums = tf.reduce_sum(tf.reshape(by_row, (tf.shape(by_row)[0], -1, factor, 3)), 2)
-        counts = tf.cast(box_sides(rows)[:, None, None] * box_sides(width)[:, None], tf.int64)
-        multiplier = tf.cast(2**24 / tf.cast(counts, tf.float32), tf.int64)
-        means = tf.bitwise.right_shift((tf.cast(sums, tf.int64) + counts // 2) * multiplier, 24)
-        return number + 1, bands.write(number, tf.cast(means, tf.uint8))
+        counts = box_sides(rows)[:, None, None] * box_sides(width)[:, None]
+        return number + 1, bands.write(number, tf.cast((sums + counts // 2) // counts, tf.uint8))
 
     bands = tf.TensorArray(tf.uint8, -(-height // band_rows), infer_shape=False)
     loop = tf.while_loop(lambda number, _: number * band_rows < height, reduce_band, (0, bands), parallel_iterations=2)

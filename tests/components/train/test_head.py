@@ -60,7 +60,7 @@ def test_the_fit_reaches_the_optimum_that_scikit_learn_finds(seed, classes, l2, 
     history = fit_probe(train, Fitting(train, spread, np.zeros(classes, np.float32), 100), l2)[1].history
     scaled = np.float64(mixed - spread.mean) / np.sqrt(spread.variance)
     # With two classes it fits one column of weights where we fit two, which halves the penalty.
-    reference = LogisticRegression(C=(1 + (classes == 2)) / (2 * l2 * len(labels)), tol=1e-8, max_iter=999)
+    reference = LogisticRegression(alpha=2 * l2 * len(labels) / (1 + (classes == 2)), tol=1e-8, max_iter=999)
     scores = reference.fit(scaled, labels).predict_log_proba(scaled)
     assert history[-1]["loss"] == pytest.approx(-scores[range(len(labels)), labels].mean(), rel=0.05)
 

@@ -12,7 +12,9 @@ from photomill.components.core.data import predictions
 def test_figures_match_scikit_learn(pairs):
     truth, predicted = np.array(pairs).T
     ours = predictions.per_class(truth, predicted, list("abcd")).values()
-    theirs = reference.precision_recall_fscore_support(truth, predicted, labels=range(4), zero_division=np.nan)
+    theirs = reference.precision_recall_fscore_support(
+        truth, predicted, labels=range(4), average=None, zero_division=np.nan
+    )
     for row, precision, recall, f1, photos in zip(ours, *theirs, strict=True):
         expected = [precision, recall, f1 if photos else np.nan, photos]
         assert np.array([getattr(row, key) for key in ("precision", "recall", "f1", "photos")], float) == pytest.approx(
