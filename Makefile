@@ -45,7 +45,7 @@ build/tools:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge \
 		kubernetes-server=1.34 kubernetes-client=1.34 etcd docker-compose
 
-# Needs JDK 17, Maven and PostgreSQL.
+# Needs JDK 25, Maven and PostgreSQL.
 test-engines: install tools
 	CI=true $(BIN)/pytest --durations 10 -m slow
 

@@ -5,7 +5,9 @@
   <artifactId>mini-cluster</artifactId>
   <version>1</version>
   <properties>
-    <hadoop>3.4.2</hadoop>
+    <!-- 3.4.3 is the first Hadoop that starts on Java 25. The services jars of 3.4.2 work with it, but not with 3.5. -->
+    <hadoop>3.4.3</hadoop>
+    <services>3.4.2</services>
   </properties>
   <dependencies>
     <dependency>
@@ -16,6 +18,18 @@
     <dependency>
       <groupId>org.apache.hadoop</groupId>
       <artifactId>hadoop-yarn-services-api</artifactId>
+      <version>${services}</version>
+      <exclusions><exclusion><groupId>org.apache.hadoop</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-yarn-services-core</artifactId>
+      <version>${services}</version>
+      <exclusions><exclusion><groupId>org.apache.hadoop</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hadoop</groupId>
+      <artifactId>hadoop-registry</artifactId>
       <version>${hadoop}</version>
     </dependency>
     <dependency>
