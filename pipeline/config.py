@@ -16,7 +16,7 @@ from ..components.core.models.method import Method
 from ..components.core.photos.picture import Geometry
 from ..components.core.runtime.errors import InputError
 from ..components.core.settings import Settings
-from ..components.core.store import storage
+from ..components.core.store import locations, storage
 from .launchers.settings import LaunchSettings
 
 DEMO_SOURCE = "demo:digits"
@@ -108,8 +108,8 @@ def load_config(
     """`overrides` are `KEY=VALUE` strings. A relative path in the file is taken from the file's folder."""
     values = flat_settings({"workdir": Config.model_fields["workdir"].default, **(defaults or {})})
     if file:
-        file = storage.absolute(str(file))
-        values |= _anchored(flat_settings(_read(file)), storage.parent(file))
+        file = locations.absolute(str(file))
+        values |= _anchored(flat_settings(_read(file)), locations.parent(file))
     for override in overrides:
         key, equals, text = (part.strip() for part in override.partition("="))
         if not equals:
@@ -187,8 +187,8 @@ def nested_settings(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _anchored(values: dict[str, Any], folder: str | None) -> dict[str, Any]:
-    locations = [key for key in LOCATIONS if isinstance(values.get(key), str) and values[key] != DEMO_SOURCE]
-    return values | {key: storage.absolute(values[key], folder) for key in locations}
+    keys = [key for key in LOCATIONS if isinstance(values.get(key), str) and values[key] != DEMO_SOURCE]
+    return values | {key: locations.absolute(values[key], folder) for key in keys}
 
 
 def _nearest_key(key: str, known: list[str]) -> str:

@@ -17,7 +17,7 @@ from ..core.runtime.process_pool import ProcessPool
 from ..core.runtime.progress import polled_bar
 from ..core.settings import CLUSTER_BATCHES, BeamSettings, ConvertSettings
 from ..core.sources.entry import Entry
-from ..core.store import storage
+from ..core.store import file_systems, locations, storage
 from ..core.store.locks import confirm_locks, lock, remove_all
 from .batch import Target, convert_batch
 from .rejections import check_rejected
@@ -81,11 +81,11 @@ def _run_pipeline(entries: list[Entry], target: Target, pending: RecordStore, be
 def _local_pool(batches: list[list[Entry]], target: Target, beam: BeamSettings) -> AbstractContextManager[Any]:
     """A process per core, or None if processes would not help or could not open the files."""
     size = min(cores(), len(batches))
-    by_scheme = {storage.protocol(entry.span.location): entry.span.location for batch in batches for entry in batch}
-    locations = [target.store.location, *by_scheme.values()]
-    if not (beam.is_local and size > 1 and all(map(storage.is_open_to_children, locations))):
+    by_scheme = {locations.protocol(entry.span.location): entry.span.location for batch in batches for entry in batch}
+    used = [target.store.location, *by_scheme.values()]
+    if not (beam.is_local and size > 1 and all(map(file_systems.is_open_to_children, used))):
         return nullcontext()
-    store_modules = [type(storage.open_store(location)[0]).__module__ for location in locations]
+    store_modules = [type(file_systems.open_store(location)[0]).__module__ for location in used]
     return closing(ProcessPool(size, convert_batch.__module__, *store_modules))
 
 

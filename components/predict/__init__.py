@@ -12,7 +12,7 @@ from ..core.runtime.progress import bar
 from ..core.serving.predictor import Predictor
 from ..core.sources import files_below
 from ..core.sources.entry import looks_like_photo
-from ..core.store import storage
+from ..core.store import locations, storage
 
 
 class Prediction(NamedTuple):
@@ -24,9 +24,9 @@ class Prediction(NamedTuple):
 
 def predict(saved_model: str, sources: Sequence[str]) -> list[Prediction]:
     """One row per photo in `sources`, which are files or folders. A broken photo gets its reason."""
-    predictor, named = Predictor(saved_model), [storage.absolute(source) for source in sources]
+    predictor, named = Predictor(saved_model), [locations.absolute(source) for source in sources]
     files, rows = [file for source in named for file in _files(source)], []
-    threads = cores() if all(storage.is_local(file.location) for file in files) else REQUESTS
+    threads = cores() if all(locations.is_local(file.location) for file in files) else REQUESTS
     with bar("Labelling photos", len(files)) as show:
         for file, answer in zip(files, predictor.probabilities(files, _read, threads), strict=True):
             if not isinstance(answer, BadPhoto):

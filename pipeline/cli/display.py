@@ -13,7 +13,7 @@ from ...components.core.data.photo_index import to_csv
 from ...components.core.data.reports import RunResult, basis_text
 from ...components.core.runtime.errors import InputError
 from ...components.core.runtime.progress import count, tally
-from ...components.core.store import storage
+from ...components.core.store import locations, storage
 
 HEADLINES = {
     "published": ("Published as version {version}.", "bold green"),
@@ -83,7 +83,7 @@ def predictions(rows: Sequence[Any], csv: str | None, as_json: bool) -> None:
         if csv == "-":
             sys.stdout.write(text)
             return
-        storage.write(storage.absolute(csv), text.encode())
+        storage.write(locations.absolute(csv), text.encode())
         unread = sum(bool(row.error) for row in rows)
         remark = f" {unread:,} could not be read." if unread else ""
         print(f"Wrote {count(len(rows), 'row')} to {csv}.{remark}", file=sys.stderr)
@@ -93,7 +93,7 @@ def predictions(rows: Sequence[Any], csv: str | None, as_json: bool) -> None:
 
 def check_output(csv: str) -> None:
     """A mistyped `--csv` must not replace a photo or a manifest."""
-    location = storage.absolute(csv)
+    location = locations.absolute(csv)
     if csv != "-" and storage.exists(location):
         file = storage.stat(location)
         if file is None or (file.size and not storage.read(location, 0, 64).startswith(b"source,label,probability")):

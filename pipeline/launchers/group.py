@@ -18,7 +18,7 @@ from ...components.core.runtime.devices import choose_backend
 from ...components.core.runtime.parallel import cores, thread_limits
 from ...components.core.runtime.progress import log
 from ...components.core.settings import TrainSettings
-from ...components.core.store import formats, storage
+from ...components.core.store import file_systems, formats
 from ..config import Config
 from ..runs.run import Run
 from ..runs.step import Step
@@ -33,7 +33,7 @@ def is_wanted(settings: TrainSettings) -> bool:
 
 
 def has_room_beside(config: Config) -> bool:
-    return cores() > 1 and all(map(storage.is_open_to_children, [config.workdir, config.model.weights or ""]))
+    return cores() > 1 and all(map(file_systems.is_open_to_children, [config.workdir, config.model.weights or ""]))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from ...components.core.runtime.cluster import HOST, Cluster, Member
 from ...components.core.runtime.errors import PhotomillError
-from ...components.core.store import storage
+from ...components.core.store import file_systems, locations, storage
 from .processes import ERROR_PREFIX
 
 START_SECONDS, SILENCE_SECONDS = 900, 90
@@ -63,7 +63,7 @@ def _watch(cluster: Cluster, folder: str, finished: threading.Event) -> None:
     beats: dict[int, bytes] = defaultdict(bytes)
     deadlines = dict.fromkeys([0] if cluster.rank else range(1, len(cluster.members)), time.monotonic() + START_SECONDS)
     while True:
-        with contextlib.suppress(storage.StorageError):
+        with contextlib.suppress(file_systems.StorageError):
             is_finished = finished.is_set()
             storage.write(f"{folder}/beat-{cluster.rank}", (_DONE if is_finished else b"") + uuid.uuid4().hex.encode())
             if is_finished and not deadlines:
@@ -86,4 +86,4 @@ def _watch(cluster: Cluster, folder: str, finished: threading.Event) -> None:
 
 
 def pause_for(folder: str) -> float:
-    return 0.2 if storage.is_local(folder) else 2
+    return 0.2 if locations.is_local(folder) else 2

@@ -11,7 +11,7 @@ from ...components.core.runtime.cluster import find_cluster
 from ...components.core.runtime.devices import choose_backend
 from ...components.core.runtime.errors import DamagedFile, PhotomillError, naming_a_full_disk
 from ...components.core.runtime.progress import log
-from ...components.core.store import formats, storage
+from ...components.core.store import formats, locations
 from ..config import Config
 from ..runs.facts import RunFacts
 from ..runs.run import Run
@@ -47,7 +47,7 @@ def failure_in(attempt: str, code: int) -> PhotomillError:
 
 @frameworks.collecting_garbage_rarely()
 def _work(attempt: str) -> None:
-    config, facts, make, output, is_group, log_level = Assignment.read(storage.parent(attempt))
+    config, facts, make, output, is_group, log_level = Assignment.read(locations.parent(attempt))
     place = find_cluster(config.train) if is_group else None
     log.setLevel(log_level)
     progress.shows_bars = not (place and place.rank)

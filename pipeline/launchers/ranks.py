@@ -15,7 +15,7 @@ from typing import Any, TypedDict
 
 from ...components.core.runtime.cluster import Cluster, find_cluster
 from ...components.core.runtime.errors import DamagedFile, PhotomillError
-from ...components.core.store import formats, storage
+from ...components.core.store import file_systems, formats, storage
 from ...components.core.store.keys import digest
 from ..runs.beginning import Request
 from .group import supervised
@@ -60,7 +60,7 @@ def _answer(folder: str, ranks: int, orders: _Orders, given_up: threading.Event)
     """Until every rank has heard the last order. Meanwhile, the changing answer shows that the chief is alive."""
     answered: set[str] = set()
     while not given_up.wait(pause_for(folder)):
-        with suppress(storage.StorageError):
+        with suppress(file_systems.StorageError):
             words = [_read(f"{folder}/rank-{rank}").get("word", "") for rank in range(1, ranks)]
             if all(word.startswith(HEARD) and word.removeprefix(HEARD) in answered for word in words):
                 storage.remove(folder)

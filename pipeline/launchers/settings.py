@@ -6,7 +6,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from ...components.core.runtime.cluster import ROLES
 from ...components.core.settings import Count, Settings
-from ...components.core.store import storage
+from ...components.core.store import locations
 from ..step_names import STEP_NAMES
 
 TRAINING = ("embed", "train")
@@ -55,7 +55,7 @@ class KubernetesSettings(Settings):
         volumes = self.pod_template.get("spec", {}).get("volumes", ())
         lasting = {volume.get("name") for volume in volumes if not {"emptyDir", "ephemeral"} & volume.keys()}
         mounts = [mount for mount in self.container.get("volumeMounts", ()) if mount.get("name") in lasting]
-        return any(storage.is_inside(path, mount.get("mountPath", "")) for mount in mounts)
+        return any(locations.is_inside(path, mount.get("mountPath", "")) for mount in mounts)
 
 
 class YarnSettings(Settings):
@@ -94,7 +94,7 @@ class LaunchSettings(Settings):
 
     def faults(self, *outputs: str | None) -> dict[str, Any]:
         """Messages, each with whether it applies. `outputs` are the locations that steps write to."""
-        local = [location for location in outputs if location and storage.is_local(location)]
+        local = [location for location in outputs if location and locations.is_local(location)]
         if self.engine == "local":
             return {}
         if self.engine == "yarn":
@@ -102,7 +102,7 @@ class LaunchSettings(Settings):
             return {
                 "launch.engine=yarn needs launch.yarn.address": not self.yarn.address,
                 **{f"YARN's containers cannot reach {path}; use an hdfs:// location": True for path in local},
-                "launch.yarn.environment must be an hdfs:// location": packed and storage.is_local(packed),
+                "launch.yarn.environment must be an hdfs:// location": packed and locations.is_local(packed),
             }
         images = [self.resources_of(step).image or self.kubernetes.container.get("image") for step in self.remote_steps]
         remedy = "use a URL, or mount a volume there in launch.kubernetes.pod_template"

@@ -12,7 +12,7 @@ import requests
 
 from ...components.core.runtime import cluster
 from ...components.core.runtime.errors import InputError, PhotomillError
-from ...components.core.store import storage
+from ...components.core.store import locations, storage
 from .remote import Absent, Launch, Seen
 from .settings import YarnSettings
 
@@ -34,7 +34,7 @@ class YarnService:
         if self.settings.environment and not storage.exists(self.settings.environment):
             raise InputError(f"launch.yarn.environment: {self.settings.environment} does not exist.")
         try:
-            self._call("POST", storage.parent(self.service), json=service_of(self.launch, self.settings))
+            self._call("POST", locations.parent(self.service), json=service_of(self.launch, self.settings))
         except Absent:
             raise InputError(f"{self.address} has no services API. See yarn.webapp.api-service.enable.") from None
 

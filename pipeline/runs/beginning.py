@@ -12,7 +12,7 @@ from ...components.core.runtime.errors import DamagedFile, InputError, Photomill
 from ...components.core.runtime.progress import log
 from ...components.core.serving.saved_model import description
 from ...components.core.sources.partitions import is_dated
-from ...components.core.store import storage
+from ...components.core.store import locations, storage
 from ...components.core.store.keys import CODE_VERSIONS, digest, result_key
 from ...components.core.store.locks import lock
 from ..config import DEMO_SOURCE, Config
@@ -151,5 +151,5 @@ def _check_source(config: Config, day: date | None, run_id: str | None) -> None:
         raise InputError(f"{config.images} has no {{date}} in it, so it cannot be rewound to {day}. {advice}")
     if not storage.exists(config.images):
         raise InputError(f"{config.images} does not exist.")
-    if storage.real(config.images) == storage.real(config.workdir):
+    if locations.real(config.images) == locations.real(config.workdir):
         raise InputError("workdir must not be the source folder itself.")

@@ -8,7 +8,7 @@ from ...components.core.runtime.progress import log
 from ...components.core.serving.fate import fate_of
 from ...components.core.serving.saved_model import GRAPH
 from ...components.core.serving.versions import Serving, Version
-from ...components.core.store import storage
+from ...components.core.store import locations, storage
 from ..config import Config
 from .facts import RunFacts, all_runs
 from .run import Run, serving_of
@@ -60,7 +60,7 @@ def recorded_run(facts: RunFacts, config: Config) -> Run:
 
 def find_model(location: str | None, config: Config) -> str:
     """The SavedModel at `location`, or the newest version in it, or else the config's served model."""
-    serving = Serving(storage.absolute(location)) if location else serving_of(config)
+    serving = Serving(locations.absolute(location)) if location else serving_of(config)
     if storage.exists(f"{serving.location}/{GRAPH}"):
         return serving.location
     if served := serving.served():

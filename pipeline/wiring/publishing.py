@@ -8,7 +8,7 @@ from ...components.core.runtime.days import now
 from ...components.core.runtime.errors import DamagedFile, InputError, PhotomillError
 from ...components.core.runtime.progress import log
 from ...components.core.serving.versions import Version
-from ...components.core.store import formats, storage
+from ...components.core.store import formats, locations
 from ...components.core.store.keys import result_key
 from ...components.core.store.locks import lock
 from ...components.publish import Candidate, force, publish, roll_back
@@ -80,7 +80,7 @@ def promote(config: Config, run_id: str, reason: str) -> Version:
             version = force(candidate(run), run.serving, reason)
         except (DamagedFile, FileNotFoundError) as error:
             damage = DamagedFile.of(error)
-            if not storage.is_inside(damage.location, f"{config.workdir}/steps"):
+            if not locations.is_inside(damage.location, f"{config.workdir}/steps"):
                 raise
             remedy = f"`photomill export --run-id {facts.id}` makes it again."
             raise PhotomillError(f"{damage.location} is damaged ({damage.cause}). {remedy}") from None

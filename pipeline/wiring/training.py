@@ -6,7 +6,7 @@ from ...components.core.models.method import EMBEDDED_SPLITS
 from ...components.core.models.weights import fetch_weights
 from ...components.core.runtime.progress import log
 from ...components.core.serving.saved_model import TRAINED_FOLDER
-from ...components.core.store import storage
+from ...components.core.store import locations
 from ...components.core.store.keys import result_key
 from ..runs import lineage
 from ..runs.kept_choice import kept_choice
@@ -44,7 +44,7 @@ def fetch_weights_early(run: Run) -> None:
 def note_start(run: Run, output: str) -> None:
     """The checkpoints stay, to be resumed from. The entry tells `clean` that this run is working on them."""
     if not run.facts.has_finished("train"):
-        run.facts.steps["train"] = {"key": storage.name(output), "seconds": 0, "reused": False}
+        run.facts.steps["train"] = {"key": locations.name(output), "seconds": 0, "reused": False}
     run.save()
 
 

@@ -19,7 +19,7 @@ from photomill.components.core.runtime.errors import InputError, PhotomillError
 from photomill.components.core.runtime.process_pool import ProcessPool
 from photomill.components.core.settings import BeamSettings
 from photomill.components.core.sources.entry import Entry
-from photomill.components.core.store import storage
+from photomill.components.core.store import file_systems, locations, storage
 from photomill.components.core.store.batches import CreateBatches
 from tests import chain, rendezvous
 from tests.components.work import Work
@@ -89,7 +89,7 @@ def test_each_unused_file_is_listed_with_its_reason(tmp_path, work):
     shutil.copy(source / "red/0-0.jpg", source / "red/copy.jpg")
     shutil.copy(source / "red/0-1.jpg", source / "blue/both.jpg")
     report = work.convert(source)
-    found = {storage.name(photo.source): (photo.status, photo.reason) for photo in work.index("convert")}
+    found = {locations.name(photo.source): (photo.status, photo.reason) for photo in work.index("convert")}
     assert found["cut.jpg"] == ("rejected", "the JPEG is truncated")
     assert found["gone.jpg"] == ("rejected", "the file is missing")
     assert "the limit is 256 MiB" in found["huge.jpg"][1]
@@ -141,6 +141,6 @@ def test_a_store_that_only_the_calling_program_has(photos, work):
 
 
 def test_options_that_only_the_calling_program_has_keep_a_store_in_its_process(monkeypatch):
-    assert storage.is_open_to_children("https://host/photos")
+    assert file_systems.is_open_to_children("https://host/photos")
     monkeypatch.setitem(fsspec.config.conf, "https", {"headers": {"Authorization": "secret"}})
-    assert not storage.is_open_to_children("https://host/photos")
+    assert not file_systems.is_open_to_children("https://host/photos")

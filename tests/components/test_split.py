@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 
 from photomill.components.core.data.dataset import SPLITS, Buckets
 from photomill.components.core.runtime.errors import InputError
-from photomill.components.core.store import storage
+from photomill.components.core.store import locations
 from photomill.components.split import near_duplicates
 from photomill.pipeline.demo import write_demo_photos
 from tests import chain
@@ -71,7 +71,7 @@ def test_splits_survive_changes_and_the_shards_follow(work, tmp_path):
 
 def test_a_group_stays_together(photos, work):
     work.split(photos, group_pattern=r"-(\d+)\.jpg")
-    assert len({(storage.name(photo.source), photo.split) for photo in work.index()}) == 60
+    assert len({(locations.name(photo.source), photo.split) for photo in work.index()}) == 60
     assert {photo.split for photo in work.index()} == set(SPLITS)
 
 
@@ -87,7 +87,7 @@ def test_supplied_splits_are_respected_and_checked_for_copies(work, tmp_path, mo
     (folder / "test/blue/with-a-defect.jpg").write_bytes(encode(original))
 
     result = work.split(folder)
-    rows = {storage.name(photo.source): (photo.split, photo.status) for photo in work.index()}
+    rows = {locations.name(photo.source): (photo.split, photo.status) for photo in work.index()}
     assert rows["original.jpg"] == ("train", "accepted")
     assert rows["smaller.jpg"] == ("test", "near_duplicate")
     assert rows["other-format.png"] == ("eval", "near_duplicate")

@@ -11,7 +11,7 @@ import pytest
 
 from photomill.components.core.runtime.errors import InputError
 from photomill.components.core.serving.versions import Serving
-from photomill.components.core.store import storage
+from photomill.components.core.store import locations
 from photomill.components.publish import roll_back
 from photomill.pipeline.config import load_config
 from photomill.pipeline.runs.cleaning import clean
@@ -70,7 +70,7 @@ def test_each_day_sees_no_later_photo_and_a_new_class_keeps_the_ids(in_order):
 
 def test_each_day_tells_how_the_model_before_did_on_its_photos(source, in_order):
     first, second, third = in_order[1]
-    files = sorted(Path(storage.parent(source), DAYS[2]).glob("*/*.jpg"))
+    files = sorted(Path(locations.parent(source), DAYS[2]).glob("*/*.jpg"))
     labels = chain.serve(second["saved_model"], [file.read_bytes() for file in files])["label"]
     right = sum(label.decode() == file.parent.name for label, file in zip(labels, files, strict=True))
     assert third["previous_model"] == {"version": 2, "photos": 120, "accuracy": right / 120}
@@ -113,7 +113,7 @@ def test_a_day_with_nothing_new_says_so(source, tiny, history):
 
 
 def test_late_deleted_and_relabelled_photos_are_picked_up(source, tiny, history, tmp_path):
-    first = shutil.copytree(storage.parent(source), tmp_path / "in") / DAYS[0]
+    first = shutil.copytree(locations.parent(source), tmp_path / "in") / DAYS[0]
     (first / "red/late.jpg").write_bytes(scene(12345, colour="red"))
     (first / "red/0-0.jpg").unlink()
     (first / "red/0-1.jpg").rename(first / "green/moved.jpg")
@@ -162,7 +162,7 @@ def test_the_served_model_is_not_scored_on_photos_that_it_learned(source, tiny, 
 
 
 def test_a_lost_class_is_held_back_and_keeps_its_id(source, tiny, history, tmp_path):
-    shutil.copytree(storage.parent(source), tmp_path / "in", ignore=shutil.ignore_patterns("green"))
+    shutil.copytree(locations.parent(source), tmp_path / "in", ignore=shutil.ignore_patterns("green"))
     result = chain.run(f"{tmp_path}/in/{{date}}", history, *tiny)
     assert result["reasons"] == ["The served model knows classes that this one does not: green."]
     answer = chain.serve(result["saved_model"], [scene(0, colour="blue"), scene(0, colour="green")])

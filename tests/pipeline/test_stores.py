@@ -15,7 +15,7 @@ import pytest
 
 from photomill.components.core.runtime.errors import PhotomillError
 from photomill.components.core.serving.versions import VERSION_FILE, Serving
-from photomill.components.core.store import locks, storage
+from photomill.components.core.store import file_systems, locks, storage
 from tests import chain
 from tests.pictures import write_classes
 
@@ -146,7 +146,7 @@ def test_a_publisher_that_has_lost_its_lease_writes_no_version(photos, workdir, 
 
 
 def test_a_version_that_fails_halfway_is_removed_and_its_number_is_not_used_again(photos, workdir, tiny, bucket):
-    store, seen = storage.open_store(bucket)[0], []
+    store, seen = file_systems.open_store(bucket)[0], []
 
     def failing_at_the_graph(name):
         real = getattr(store, name)

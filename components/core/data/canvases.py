@@ -17,7 +17,7 @@ from ..photos.pixels import fitted
 from ..runtime.errors import DamagedFile, PhotomillError
 from ..runtime.parallel import REQUESTS, cores, map_ahead
 from ..runtime.process_pool import ProcessPool
-from ..store import storage, tfrecord
+from ..store import locations, storage, tfrecord
 from .dataset import Example
 from .records import Record, RecordStore
 
@@ -28,7 +28,7 @@ class CanvasReader:
     def __init__(self, store: RecordStore, geometry: Geometry, in_processes: bool) -> None:
         self.store, self.geometry, self.in_processes = store, geometry, in_processes
         self.shape = (geometry.canvas, geometry.canvas, 3)
-        is_remote = not (in_processes or storage.is_local(store.location))
+        is_remote = not (in_processes or locations.is_local(store.location))
         self._threads = ThreadPoolExecutor(REQUESTS // 4 if is_remote else cores())
         self._processes = ProcessPool(cores(), __name__) if in_processes else None
 
@@ -54,7 +54,7 @@ def _write_decoded(file: str, store: RecordStore, geometry: Geometry, examples: 
 
 
 def _decoded(store: RecordStore, geometry: Geometry, examples: Sequence[Example]) -> np.ndarray:
-    read = map if storage.is_local(store.location) else map_ahead
+    read = map if locations.is_local(store.location) else map_ahead
     decoded = read(lambda example: decoded_record(store, example, geometry.decoded_side), examples)
     return np.stack([fitted(pixels, geometry) for pixels in decoded])
 

@@ -5,7 +5,7 @@ from typing import Any
 from ..photos.picture import Picture
 from ..runtime import frameworks
 from ..settings import Settings
-from ..store import formats, storage
+from ..store import formats, locations
 from ..store.keys import code_tag, digest
 from .catalog import describe
 from .views import View
@@ -69,5 +69,5 @@ class Description(Settings):
         stored = cls.model_validate(formats.read_document(f"{folder}/model.json"))
         if stored.encoder.weights != TUNED_BACKBONE:
             return stored
-        weights = storage.absolute(TUNED_BACKBONE, folder)
+        weights = locations.absolute(TUNED_BACKBONE, folder)
         return cls(classes=stored.classes, encoder=stored.encoder.model_copy(update={"weights": weights}))

@@ -7,7 +7,7 @@ from ..models.encoder import Description
 from ..photos.picture import Geometry
 from ..runtime import frameworks
 from ..runtime.errors import InputError
-from ..store import formats, inventory, storage
+from ..store import formats, inventory, locations, storage
 
 if TYPE_CHECKING:
     import numpy as np
@@ -49,6 +49,6 @@ def description(saved_model: str) -> Description:
 def opened_files(files: dict[str, storage.File]) -> inventory.Inventory:
     """Notes files that have no checksums, as release 0.2.0 left them, once they have been seen to load."""
     for file in files.values():
-        if storage.name(file.location) == GRAPH:
-            LoadedModel(storage.parent(file.location))
+        if locations.name(file.location) == GRAPH:
+            LoadedModel(locations.parent(file.location))
     return {path: inventory.verified(file, None) for path, file in files.items()}

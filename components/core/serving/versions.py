@@ -16,7 +16,7 @@ from ..runtime.days import latest_day, now
 from ..runtime.errors import InputError, PhotomillError
 from ..runtime.parallel import map_ahead
 from ..runtime.progress import log
-from ..store import formats, inventory, storage
+from ..store import file_systems, formats, inventory, storage
 from ..store.locks import confirm_locks, lock, remove_all
 from .saved_model import GRAPH, TRAINED_FOLDER
 
@@ -134,7 +134,7 @@ class Serving(NamedTuple):
         """TensorFlow Serving gives up for good on a number that it cannot load, so none is ever used again."""
         self._take(number)
         confirm_locks()
-        if storage.can_rename(self.location):
+        if file_systems.can_rename(self.location):
             storage.rename(staged, self.folder(number))
             return
         # The folder shows once its first object is there, so the one long copy goes first. The graph marks it whole.

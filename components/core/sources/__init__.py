@@ -11,7 +11,7 @@ from ..runtime.errors import InputError
 from ..runtime.parallel import map_ahead
 from ..runtime.progress import count, some
 from ..settings import SourceSettings
-from ..store import storage
+from ..store import locations, storage
 from . import archives, manifests
 from .entry import Entry, is_clutter, is_clutter_folder, looks_like_photo, looks_like_tfrecord, split_of_file
 from .folders import label_by_folder
@@ -34,7 +34,7 @@ def list_source(
     """Everything in `source` up to and including `day`, except for what lies in an `excluded` folder."""
     partitions, notices = _partitions(source, day, settings.window_days)
     find = partial(_find, settings=settings, packs_dir=packs_dir, excluded=excluded)
-    found, each = [], map if storage.is_local(source) else partial(map_ahead, threads=8)
+    found, each = [], map if locations.is_local(source) else partial(map_ahead, threads=8)
     for partition, files in zip(partitions, each(find, partitions), strict=True):
         found += [(path, entry._replace(day=partition.day)) for path, entry in files] if partition.day else files
     entries = [entry for path, entry in found if path is None]
@@ -88,7 +88,7 @@ def _find(partition: Partition, settings: SourceSettings, packs_dir: str, exclud
         raise InputError(f"{location} is not a folder, a manifest (.csv, .tsv, .jsonl), an archive or a TFRecord file.")
 
     # Days are already listed side by side.
-    files = {storage.name(location): file} if file else files_below(location, excluded, not partition.day)
+    files = {locations.name(location): file} if file else files_below(location, excluded, not partition.day)
     records = {path: file for path, file in files.items() if looks_like_tfrecord(path)}
     if records and not any(map(looks_like_photo, files)):
         return [(None, entry) for item in records.items() for entry in _record_entries(*item, settings, packs_dir)]
@@ -105,10 +105,10 @@ def _file_entry(file: storage.File) -> Entry:
 def files_below(folder: str, excluded: Sequence[str] = (), side_by_side: bool = False) -> dict[str, storage.File]:
     """The user's files by their path inside `folder`, without what lies in an `excluded` folder by any route."""
     # A source can itself lie in the work directory, as the demo's does.
-    ours = [other for other in map(storage.real, excluded) if not storage.is_inside(storage.real(folder), other)]
+    ours = [other for other in map(locations.real, excluded) if not locations.is_inside(locations.real(folder), other)]
 
     def skip(name: str, real_path: str) -> bool:
-        return is_clutter_folder(name) or any(storage.is_inside(real_path, other) for other in ours)
+        return is_clutter_folder(name) or any(locations.is_inside(real_path, other) for other in ours)
 
     # An object store is listed whole, so nothing was pruned there.
     prefixes = tuple(f"{other}/" for other in ours)
@@ -130,14 +130,14 @@ def _record_entries(path: str, file: storage.File, settings: SourceSettings, pac
 
 def _manifest_entries(location: str, group_column: str | None) -> list[Entry]:
     def entry_of(row: manifests.Row) -> Entry:
-        line = f"line {row.line} of {storage.name(location)}"
-        source = storage.absolute(row.path, storage.parent(location)) if row.path else location
+        line = f"line {row.line} of {locations.name(location)}"
+        source = locations.absolute(row.path, locations.parent(location)) if row.path else location
         entry = Entry(source, row.label, row.split, row.group)
         if not row.path:
             return entry._replace(status="rejected", reason=f"{line} has no path")
         if not row.label:
             return entry._replace(status="unlabelled", reason=f"{line} has no label")
-        if storage.is_local(source) and not storage.is_local(location):
+        if locations.is_local(source) and not locations.is_local(location):
             return entry._replace(status="rejected", reason=f"{line}: a remote manifest may not name local files")
         try:
             file = storage.stat(source)
@@ -148,7 +148,7 @@ def _manifest_entries(location: str, group_column: str | None) -> list[Entry]:
         return entry._replace(size=file.size, stamp=file.stamp)
 
     rows = manifests.parse_manifest(storage.read(location), location, group_column)
-    all_local = storage.is_local(location) and all(storage.is_local(row.path) for row in rows)
+    all_local = locations.is_local(location) and all(locations.is_local(row.path) for row in rows)
     return list((map if all_local else map_ahead)(entry_of, rows))
 
 

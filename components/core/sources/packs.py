@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from ..runtime.progress import log
-from ..store import formats, inventory, storage
+from ..store import formats, inventory, locations, storage
 from ..store.keys import digests_in, result_key
 from ..store.locks import confirm_locks, lock
 from .entry import Entry, claims_to_be_photo
@@ -59,7 +59,7 @@ def unpacked(
 
 def unused_packs(packs_dir: str, packs: set[str]) -> Iterator[str]:
     """The index, and then the folder, of each unpacked file that none of `packs` came from."""
-    for key in set(digests_in(packs_dir)) - {storage.name(storage.parent(pack)) for pack in packs}:
+    for key in set(digests_in(packs_dir)) - {locations.name(locations.parent(pack)) for pack in packs}:
         yield from (f"{packs_dir}/{key}/{INDEX}", f"{packs_dir}/{key}")
 
 

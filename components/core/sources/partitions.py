@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..runtime.errors import InputError
 from ..runtime.progress import some
-from ..store import storage
+from ..store import locations, storage
 from .entry import is_clutter
 
 _PLACEHOLDER = re.compile(r"\{date(?::([^}]*))?\}")
@@ -26,7 +26,7 @@ def is_dated(source: str) -> bool:
 
 def find_partitions(source: str) -> tuple[list[Partition], list[str]]:
     """Every day that exists, oldest first, and notices about names that were passed over."""
-    root = storage.parent(_PLACEHOLDER.split(source)[0])
+    root = locations.parent(_PLACEHOLDER.split(source)[0])
     # A date's format may hold slashes, which then separate folders like any other.
     template = _PLACEHOLDER.sub(_as_fields, source.removeprefix(root).lstrip("/").replace("%", "%%"))
     found: list[tuple[str, dict[str, int]]] = [(root, {})]

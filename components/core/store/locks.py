@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ..runtime.errors import PhotomillError
 from ..runtime.progress import log
-from . import storage
+from . import file_systems, locations, storage
 
 LEASE_SECONDS = 60.0
 # Not the shared generator: training seeds that, and rivals who back off alike collide again.
@@ -22,7 +22,7 @@ _held: "contextvars.ContextVar[tuple[_Ticket, ...]]" = contextvars.ContextVar("l
 
 def lock(location: str, shared: bool = False) -> contextlib.AbstractContextManager[None]:
     """Hold `location`. Shared holders exclude only exclusive ones."""
-    return _file_lock(location, shared) if storage.is_local(location) else _lease(location, shared)
+    return _file_lock(location, shared) if locations.is_local(location) else _lease(location, shared)
 
 
 def confirm_locks() -> None:
@@ -38,9 +38,9 @@ def confirm_locks() -> None:
             )
 
 
-def remove_all(locations: Iterable[str]) -> None:
+def remove_all(unwanted: Iterable[str]) -> None:
     """Delete these in order, for as long as the locks are held."""
-    for location in locations:
+    for location in unwanted:
         confirm_locks()
         storage.remove(location)
 
@@ -52,7 +52,7 @@ def _file_lock(location: str, shared: bool) -> Iterator[None]:
         Path(location).parent.mkdir(parents=True, exist_ok=True)
         file = Path(location).open("ab")  # noqa: SIM115
     except OSError as error:
-        raise storage.StorageError(f"Cannot write {error.filename}: {error.strerror}") from error
+        raise file_systems.StorageError(f"Cannot write {error.filename}: {error.strerror}") from error
     with file:
         try:
             fcntl.flock(file, mode | fcntl.LOCK_NB)
@@ -101,7 +101,7 @@ def _lease(location: str, shared: bool) -> Iterator[None]:
 
     def keep_renewing() -> None:
         while not released.wait(LEASE_SECONDS / 6):
-            with contextlib.suppress(storage.StorageError):
+            with contextlib.suppress(file_systems.StorageError):
                 ticket.renew()
 
     renewer = threading.Thread(target=keep_renewing, daemon=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..runtime.parallel import REQUESTS, chunks, map_ahead
-from . import storage
+from . import file_systems, locations, storage
 
 
 class Span(NamedTuple):
@@ -16,9 +16,9 @@ class Span(NamedTuple):
 
 def read_many(spans: Sequence[Span]) -> Iterator[bytes | None]:
     """In order, with None for a file that is absent."""
-    if all(storage.is_local(span.location) for span in spans):
+    if all(locations.is_local(span.location) for span in spans):
         return map(_read, spans)
-    stores = {storage.open_store(span.location)[0] for span in spans}
+    stores = {file_systems.open_store(span.location)[0] for span in spans}
     if len(stores) > 1 or not next(iter(stores)).async_impl:
         return map_ahead(_read, spans, REQUESTS, ahead=len(spans))
     # A thread per request would cost more than checking the photo does.
@@ -27,7 +27,7 @@ def read_many(spans: Sequence[Span]) -> Iterator[bytes | None]:
 
 
 def _read_together(spans: Sequence[Span]) -> list[bytes | None]:
-    stores, paths = zip(*(storage.open_store(span.location) for span in spans), strict=True)
+    stores, paths = zip(*(file_systems.open_store(span.location) for span in spans), strict=True)
     ranges = [(None, None) if length is None else (offset, offset + length) for _, offset, length in spans]
     answers = stores[0].cat_ranges(list(paths), *map(list, zip(*ranges, strict=True)), on_error="return")
     # A failure is tried again alone, which tells an absent file from an outage.

@@ -1,8 +1,4 @@
-"""Files on any fsspec store. A location is an absolute path or a URL.
-
-Only `FileNotFoundError` means that a file is absent. Every other failure is a `StorageError`, so an outage is
-never mistaken for a missing or broken photo.
-"""
+"""Reads, writes and lists files on any store."""
 
 import contextlib
 import errno
@@ -14,16 +10,12 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Concatenate, NamedTuple
+from typing import Any, NamedTuple
 
-import fsspec
-from tenacity import Retrying, retry_if_exception, stop_after_attempt, stop_after_delay, wait_random_exponential
-
-from ..runtime.errors import InputError, PhotomillError
 from ..runtime.parallel import map_ahead
+from .file_systems import can_rename, is_absence, open_store, operation
+from .locations import is_inside, is_local, name, parent, protocol, real
 
-# Stores where a file can be seen half-written, and where renaming is atomic. Object stores are the opposite.
-_RENAMING_PROTOCOLS = ("file", "hdfs")
 _PAGING_PROTOCOLS = ("gs", "gcs", "s3")
 _VERSION_FIELDS = (
     *("generation", "ETag", "etag", "Content-MD5"),
@@ -34,10 +26,6 @@ WRITE_BUFFER = 2**20
 BROKEN_LINK, LINK_LOOP = "broken link", "link loop"
 
 
-class StorageError(PhotomillError):
-    pass
-
-
 class File(NamedTuple):
     location: str
     size: int
@@ -45,127 +33,7 @@ class File(NamedTuple):
     """Changes whenever the content may have."""
 
 
-def protocol(location: str) -> str:
-    return location.partition("://")[0] if "://" in location else "file"
-
-
-def is_local(location: str) -> bool:
-    return "://" not in location
-
-
-def is_open_to_children(location: str) -> bool:
-    """False for a store that the calling program has set up or given options, which no other process knows of."""
-    inherited: dict[str, Any] = {}
-    fsspec.config.set_conf_files(fsspec.config.conf_dir, inherited)
-    fsspec.config.set_conf_env(inherited)
-    scheme = protocol(location)
-    is_installed = scheme != "memory" and scheme in fsspec.available_protocols()
-    return is_installed and fsspec.config.conf.get(scheme) == inherited.get(scheme)
-
-
-def can_rename(location: str) -> bool:
-    return protocol(location) in _RENAMING_PROTOCOLS
-
-
-def absolute(location: str, base: str | None = None) -> str:
-    """`location` as an absolute path or URL without a closing slash, a relative one being taken from `base`."""
-    location = location.removeprefix("file://")
-    if not is_local(location):
-        return location.rstrip("/")
-    if base and not is_local(base) and not location.startswith("/"):
-        return f"{protocol(base)}://{os.path.normpath(base.partition('://')[2] + '/' + location)}"
-    return os.path.normpath(Path(base or Path.cwd(), os.path.expanduser(location)))  # noqa: PTH111
-
-
-def real(location: str) -> str:
-    """`location` with every link resolved."""
-    return os.path.realpath(location) if is_local(location) else location
-
-
-def is_inside(location: str, folder: str) -> bool:
-    """Whether `location` is `folder` or lies below it."""
-    return f"{location}/".startswith(f"{folder.rstrip('/')}/")
-
-
-def parent(location: str) -> str:
-    return location.rpartition("/")[0] or "/"
-
-
-def name(location: str) -> str:
-    return location.rpartition("/")[2]
-
-
-def open_store(location: str) -> tuple[Any, str]:
-    """The fsspec file system of a location, and the path on it."""
-    if is_local(location):
-        return _file_system("file://"), location
-    scheme, _, rest = location.partition("://")
-    store = _file_system(f"{scheme}://{rest.partition('/')[0]}")
-    return store, store._strip_protocol(location)
-
-
-@functools.cache
-def _file_system(root: str) -> Any:
-    os.environ.setdefault("GCSFS_NO_TELEMETRY", "1")
-    # Other processes write here too, so a cached listing would be wrong.
-    options: dict[str, Any] = {} if protocol(root) in _RENAMING_PROTOCOLS else {"use_listings_cache": False}
-    if protocol(root) in ("gs", "gcs") and "STORAGE_EMULATOR_HOST" in os.environ:
-        # An emulator must not be sent real credentials, nor start a search for them.
-        options["token"] = "anon"
-        os.environ.setdefault("NO_GCE_CHECK", "true")
-        os.environ.setdefault("GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT", "false")
-    if protocol(root) == "hdfs":
-        hint = "Install Photomill with its `hadoop` extra"
-        fsspec.register_implementation("hdfs", f"{__package__}.hdfs.Hdfs", clobber=True, errtxt=hint)
-    try:
-        return fsspec.url_to_fs(root, **options)[0]
-    except (ImportError, ValueError) as error:
-        raise InputError(f"Cannot open {root}: {error}") from None
-
-
-def _is_absence(error: BaseException) -> bool:
-    # fsspec reports any failed HTTP request as "not found", with the real failure as its cause.
-    while isinstance(error, FileNotFoundError) and error.__cause__:
-        error = error.__cause__
-    if isinstance(error, OSError) and error.errno == errno.ELOOP:
-        return True
-    return isinstance(error, FileNotFoundError | NotADirectoryError) or getattr(error, "status", None) == 404
-
-
-def _may_pass(error: BaseException) -> bool:
-    return isinstance(error, Exception) and not (_is_absence(error) or isinstance(error, PermissionError | InputError))
-
-
-def _operation[**P, R](verb: str) -> Callable[[Callable[Concatenate[str, P], R]], Callable[Concatenate[str, P], R]]:
-    def decorate(function: Callable[Concatenate[str, P], R]) -> Callable[Concatenate[str, P], R]:
-        @functools.wraps(function)
-        def guarded(location: str, *args: P.args, **kwargs: P.kwargs) -> R:
-            try:
-                if is_local(location):
-                    return function(location, *args, **kwargs)
-                return Retrying(
-                    retry=retry_if_exception(_may_pass),
-                    stop=stop_after_attempt(6) | stop_after_delay(45),
-                    wait=wait_random_exponential(0.2),
-                    reraise=True,
-                )(function, location, *args, **kwargs)
-            except PhotomillError:
-                raise
-            except Exception as error:  # Each store has exception types of its own.
-                if _is_absence(error):
-                    raise FileNotFoundError(2, "No such file", location) from None
-                cause = error.__cause__ or error
-                reason = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
-                # In a folder that is being listed, the fault can lie further down.
-                culprit = getattr(cause, "filename", None) if verb == "list" and is_local(location) else None
-                raise StorageError(f"Cannot {verb} {culprit or location}: {reason}") from error
-
-        return guarded
-
-    return decorate
-
-
-@_operation("read")
+@operation("read")
 def read(location: str, offset: int = 0, length: int | None = None) -> bytes:
     if is_local(location) and length is None:
         # For a small photo, fsspec would take as long again.
@@ -181,7 +49,7 @@ def read_if_there(location: str, offset: int = 0, length: int | None = None) -> 
     return None
 
 
-@_operation("write")
+@operation("write")
 def write(location: str, *pieces: bytes) -> None:
     """Write a whole file, so that readers see all of it or none."""
     store, path = open_store(location)
@@ -203,7 +71,7 @@ def write(location: str, *pieces: bytes) -> None:
         raise
 
 
-@_operation("download")
+@operation("download")
 def _download(location: str, local: Path) -> None:
     store, path = open_store(location)
     local.parent.mkdir(parents=True, exist_ok=True)
@@ -226,7 +94,7 @@ def copy_folder(folder: str, destination: str) -> None:
     list(map_ahead(lambda file: copy(file.location, destination + file.location[len(folder) :]), walk(folder), 16))
 
 
-@_operation("copy")
+@operation("copy")
 def copy(location: str, destination: str) -> None:
     (store, path), (other, other_path) = open_store(location), open_store(destination)
     if store is other and not can_rename(location):
@@ -235,13 +103,13 @@ def copy(location: str, destination: str) -> None:
         write(destination, read(location))
 
 
-@_operation("rename")
+@operation("rename")
 def rename(location: str, destination: str) -> None:
     store, path = open_store(location)
     store.mv(path, open_store(destination)[1])
 
 
-@_operation("delete")
+@operation("delete")
 def remove(location: str) -> None:
     """Delete a file or a folder, if it is there."""
     store, path = open_store(location)
@@ -258,7 +126,7 @@ def remove(location: str) -> None:
                 store.rm_file(file)
 
 
-@_operation("read")
+@operation("read")
 def stat(location: str) -> File | None:
     """A file's size and stamp, or None for a folder."""
     if is_local(location):
@@ -276,7 +144,7 @@ def exists(location: str) -> bool:
     return True
 
 
-@_operation("list")
+@operation("list")
 def children(location: str) -> list[str]:
     """Sorted names in a folder. An absent folder has none."""
     store, path = open_store(location)
@@ -287,7 +155,7 @@ def children(location: str) -> list[str]:
     return sorted({name(child) for child in found if child != path})
 
 
-@_operation("list")
+@operation("list")
 def walk(
     location: str, skip: Callable[[str, str], bool] = lambda name, real_path: False, side_by_side: bool = False
 ) -> list[File]:
@@ -329,7 +197,7 @@ def _walk_local(folder: str, skip: Callable[[str, str], bool], trail: tuple[str,
                 elif entry.is_symlink():
                     yield File(entry.path, 0, BROKEN_LINK)
             except OSError as error:
-                if not _is_absence(error):
+                if not is_absence(error):
                     raise
                 # Anything but a link was deleted a moment ago, and is simply not listed.
                 if entry.is_symlink():
