@@ -20,7 +20,7 @@ CODE_VERSIONS = {
     "near_duplicates": 1,
     "split": 2,
     "analysis": 1,  # transform: the counts and statistics
-    "graph": 2,  # photos/graph.py: the served model's preprocessing
+    "graph": 3,  # photos/graph.py: the served model's preprocessing
     "embed": 1,  # photos/pixels.py and models/: a record's features
     "train": 2,  # train/, data/related.py
     "evaluate": 2,  # evaluate/, data/related.py
