@@ -3,12 +3,11 @@
 import difflib
 import functools
 import typing
-import zoneinfo
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import yaml
-from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from ..components.core import settings
 from ..components.core.models.catalog import BACKBONES, ModelSettings, describe
@@ -17,28 +16,11 @@ from ..components.core.photos.picture import Geometry
 from ..components.core.runtime.errors import InputError
 from ..components.core.settings import Settings
 from ..components.core.store import locations, storage
+from .airflow.settings import AirflowSettings
 from .launchers.settings import LaunchSettings
 
 DEMO_SOURCE = "demo:digits"
 LOCATIONS = ("images", "workdir", "serving_dir", "model.weights")
-
-
-class AirflowSettings(Settings):
-    schedule: str | None = "0 0 * * *"
-    """When the DAG runs, as a cron expression. `null` leaves it to manual runs."""
-    timezone: str = "UTC"
-    """The time zone of the schedule, and of the days in the source."""
-    retries: Annotated[int, Field(ge=0)] = 2
-    """Retries of a task after a fault that may pass."""
-    timeout_minutes: Annotated[float, Field(gt=0)] = 720
-    """Time limit of each task."""
-
-    @field_validator("timezone")
-    @classmethod
-    def _exists(cls, name: str) -> str:
-        if name != "UTC" and name not in zoneinfo.available_timezones():
-            raise ValueError("unknown time zone; use a name such as Europe/Paris")
-        return name
 
 
 class Config(Settings):

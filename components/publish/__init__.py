@@ -70,17 +70,17 @@ def _was_rolled_back(ours: Version, history: list[Version]) -> bool:
     return any(version.action == "rollback" and version.replaces in same for version in history)
 
 
-def force(candidate: Candidate, serving: Serving, reason: str) -> Version:
+def force(candidate: Candidate, serving: Serving, reason: str, by: str = "") -> Version:
     """Serve a model whatever the gate said."""
     with serving.lock():
         served = serving.served()
         if served and served.model == candidate.version.model and serving.is_whole(served):
             raise InputError(f"The model of run {candidate.version.run} is already served, as version {served.number}.")
-        forced = candidate._replace(version=candidate.version._replace(action="forced", reason=reason))
+        forced = candidate._replace(version=candidate.version._replace(action="forced", reason=reason, by=by))
         return forced.add_to(serving, [Check(False, "The gate was overruled.")])
 
 
-def roll_back(serving: Serving, number: int | None, reason: str) -> Version:
+def roll_back(serving: Serving, number: int | None, reason: str, by: str = "") -> Version:
     """Serve an earlier version again, under a new number, because servers load the highest."""
     with serving.lock():
         kept, history = serving.numbers(), serving.history()
@@ -102,5 +102,5 @@ def roll_back(serving: Serving, number: int | None, reason: str) -> Version:
         body = storage.read(f"{folder}/{MODEL_CARD}").decode().partition("\n\n")[2]
         found = inventory.files_in(folder, lambda path: path not in (VERSION_FILE, MODEL_CARD))
         files = target.files or opened_files(found)
-        restored = target._replace(action="rollback", reason=reason or f"back to version {number}", files=files)
+        restored = target._replace(action="rollback", reason=reason or f"back to version {number}", by=by, files=files)
         return serving.add(folder, restored, lambda version: f"{heading(version)}\n\n{body}")

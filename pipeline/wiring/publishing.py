@@ -65,7 +65,7 @@ def _comparison(run: Run, served: Version) -> Comparison:
     return comparison
 
 
-def promote(config: Config, run_id: str, reason: str) -> Version:
+def promote(config: Config, run_id: str, reason: str, by: str = "") -> Version:
     check_workdir(config)
     with lock(f"{config.workdir}/locks/workdir", shared=True):
         facts = load_facts(config.workdir, run_id)
@@ -77,7 +77,7 @@ def promote(config: Config, run_id: str, reason: str) -> Version:
             if not (manifest := checked_manifest(run.output("export"), ExportReport)):
                 raise DamagedFile(f"{run.output('export')}/{MANIFEST}", "it is missing")
             run.manifests[run.output("export")] = manifest
-            version = force(candidate(run), run.serving, reason)
+            version = force(candidate(run), run.serving, reason, by)
         except (DamagedFile, FileNotFoundError) as error:
             damage = DamagedFile.of(error)
             if not locations.is_inside(damage.location, f"{config.workdir}/steps"):
@@ -88,8 +88,8 @@ def promote(config: Config, run_id: str, reason: str) -> Version:
     return version
 
 
-def rollback(config: Config, number: int | None, reason: str) -> Version:
-    version = roll_back(serving_of(config), number, reason)
+def rollback(config: Config, number: int | None, reason: str, by: str = "") -> Version:
+    version = roll_back(serving_of(config), number, reason, by)
     _refresh_reports(config, version)
     return version
 

@@ -338,6 +338,7 @@ class RunResult(TypedDict):
     outcome: NotRequired[str]
     version: NotRequired[int | None]
     reasons: NotRequired[list[str]]
+    remedies: NotRequired[list[str]]
     previous_model: NotRequired[dict[str, float]]
     serving_dir: NotRequired[str]
     state: NotRequired[str]

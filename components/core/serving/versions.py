@@ -112,7 +112,8 @@ class Serving(NamedTuple):
             not_before = served.not_before
         used = [*_numbered(self.location), *_numbered(self._own("removed")), *_numbered(self._own("taken"))]
         number, replaces = max(used, default=0) + 1, served.model if served else ""
-        version = version._replace(number=number, replaces=replaces, by=_user(), at=now(), not_before=not_before)
+        by = version.by or _user()
+        version = version._replace(number=number, replaces=replaces, by=by, at=now(), not_before=not_before)
         # A folder of its own, since a holder that has lost its lease may still be writing.
         attempt = self._own(f"new/{uuid.uuid4().hex}")
         try:
