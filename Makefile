@@ -6,7 +6,7 @@ INSTALLED := .venv/installed
 PYTEST := $(BIN)/python -m compileall -q components pipeline && OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 \
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo check test test-engines tools bench bench-accuracy lint check-backbones constraints
+.PHONY: install demo check test test-engines tools bench bench-accuracy bench-gate lint check-backbones constraints
 
 install: $(INSTALLED)
 
@@ -63,6 +63,10 @@ bench-accuracy: install
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-autogluon
 	$(BIN)/uv pip install --quiet --python .venv-autogluon/bin/python autogluon.multimodal==1.6.3
 	$(BIN)/python benchmarks/accuracy.py $(SETS) $(BENCH)
+
+bench-gate: install
+	@test -n "$(SETS)" || { echo "Name two or more sources: make bench-gate SETS='...'"; exit 2; }
+	$(BIN)/python benchmarks/gate/simulate.py $(SETS) $(BENCH)
 
 # PyTorch gets an environment of its own, since nothing else needs it.
 check-backbones: install

@@ -20,7 +20,7 @@ from .airflow.settings import AirflowSettings
 from .launchers.settings import LaunchSettings
 
 DEMO_SOURCE = "demo:digits"
-LOCATIONS = ("images", "workdir", "serving_dir", "model.weights")
+LOCATIONS = ("images", "workdir", "serving_dir", "model.weights", "gate.trusted_images")
 
 
 class Config(Settings):
@@ -31,6 +31,7 @@ class Config(Settings):
     serving_dir: str | None = None
     """Where published versions go. Default: `serving` in the work directory."""
     source: settings.SourceSettings = Field(default_factory=settings.SourceSettings)
+    labels: settings.LabelSettings = Field(default_factory=settings.LabelSettings)
     convert: settings.ConvertSettings = Field(default_factory=settings.ConvertSettings)
     beam: settings.BeamSettings = Field(default_factory=settings.BeamSettings)
     split: settings.SplitSettings = Field(default_factory=settings.SplitSettings)
@@ -125,7 +126,7 @@ def _read(file: str) -> dict[str, Any]:
         values = yaml.safe_load(storage.read(file)) or {}
     except FileNotFoundError:
         raise InputError(f"The config file {file} does not exist.") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict):
         raise InputError(f"{file} must be YAML with `name: value` lines.")
@@ -139,7 +140,7 @@ def _parsed(key: str, text: str) -> Any:
         return text
     try:
         return yaml.safe_load(text)
-    except yaml.YAMLError:
+    except (yaml.YAMLError, ValueError):  # An impossible date gives the second.
         raise InputError(f"{key}: cannot read the value {text!r}.") from None
 
 

@@ -24,7 +24,7 @@ STEPS = {
     "split": Step(
         reports.SplitReport,
         needs=lambda config: ["convert"],
-        key=lambda run: result_key(("near_duplicates", "split"), run.key("convert"), run.config.split),
+        key=calls.split_key,
         make=calls.split,
         check=calls.check_shards,
         defining=("index.csv",),

@@ -1,7 +1,8 @@
 """The settings of each step. `docs/settings.md` is made from the descriptions here."""
 
 import re
-from typing import Annotated, Literal, Self
+from datetime import date, timedelta
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -10,6 +11,8 @@ Count = Annotated[int, Field(ge=1, strict=True)]
 Amount = Annotated[float, Field(ge=0)]
 # A Beam cluster's size is unknown, so work is cut into this many batches if each is still worth sending.
 CLUSTER_BATCHES = 64
+# With the year first there is only one way to read a date, so any such spelling will do.
+ANY_DAY = r"(?P<Y>\d{4})(?P<gap>[-_./ ])?(?P<m>(?(gap)\d\d?|\d\d))(?(gap)[-_./ ])(?P<d>(?(gap)\d\d?|\d\d))"
 IMPORT_PATH = r"^[\w.]+:\w+$"
 
 
@@ -22,6 +25,8 @@ class Settings(BaseModel):
 class SourceSettings(Settings):
     window_days: Count | None = None
     """Train on the last N days of a `{date}` source instead of all of them."""
+    skip_days: tuple[date, ...] = ()
+    """Days of a `{date}` source to leave out: `[2026-03-02, 2026-03-05]`."""
     label_folder: Literal["top", "parent"] = "top"
     """Which of a photo's nested folders names its class."""
     case_sensitive_labels: bool = False
@@ -41,6 +46,37 @@ class SourceSettings(Settings):
         except re.error as error:
             raise ValueError(f"not a regular expression ({error})") from None
         return pattern
+
+    @field_validator("skip_days", mode="before")
+    @classmethod
+    def _as_dates(cls, days: Any) -> list[date]:
+        """Takes the spellings that day folders have."""
+        listed = days if isinstance(days, list | tuple) else [days] if days else []
+        found = [re.fullmatch(ANY_DAY, text.strip()) for day in listed for text in str(day).split(",")]
+        if not all(found):
+            raise ValueError("a day is written as YYYY-MM-DD")
+        return sorted({date(*map(int, match.group("Y", "m", "d"))) for match in found if match})
+
+    def first_day(self, last_day: str) -> str:
+        """The day on which the window begins. Empty without a window."""
+        if not (self.window_days and last_day):
+            return ""
+        last = date.fromisoformat(last_day)
+        return str(last - timedelta(min(self.window_days, last.toordinal()) - 1))
+
+
+class LabelSettings(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    rename: dict[str, Annotated[str, Field(pattern=r"\S")] | None] = Field(default_factory=dict)
+    """Old label to new: `{roses: rose}`. Several may share a new one, and `null` retires a class."""
+
+    @field_validator("rename", mode="before")
+    @classmethod
+    def _are_not_truth_values(cls, renames: Any) -> Any:
+        if isinstance(renames, dict) and any(isinstance(name, bool) for pair in renames.items() for name in pair):
+            raise ValueError("YAML reads a label such as yes, no or true as a truth value, so put it in quotes")
+        return {} if renames is None else renames
 
 
 class ConvertSettings(Settings):
@@ -153,7 +189,9 @@ class ExportSettings(Settings):
 class GateSettings(Settings):
     min_accuracy: Share = 0.5
     """Lowest accuracy that may be published."""
-    min_class_recall: Share = 0.3
+    min_class_recall: Share = 0.1
     """Lowest recall for a class with ten or more test photos."""
-    significance: Share = 0.05
-    """Hold a model back when its losses against the served one are less likely than this by chance."""
+    significance: Share = 0.01
+    """Hold a model back when its losses against a version are less likely than this by chance."""
+    trusted_images: str | None = None
+    """A source whose labels are known to be right. Each model is scored on it, and none is trained on it."""

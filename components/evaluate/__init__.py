@@ -6,15 +6,7 @@ import numpy as np
 
 from ..core.data.dataset import Dataset, Example
 from ..core.data.outcome_table import OutcomeTable
-from ..core.data.predictions import (
-    NO_CLASS,
-    Predictions,
-    calibration,
-    confusion,
-    grouped_interval,
-    outcomes_of,
-    per_class,
-)
+from ..core.data.predictions import NO_CLASS, Predictions, calibration, confusion, grouped_interval, per_class
 from ..core.data.related import clues_of, related_groups
 from ..core.data.reports import EvaluateReport, Guess, Related
 from ..core.models.embedder import Embedder
@@ -38,10 +30,10 @@ def evaluate(dataset: Dataset, trained: str, embedder: Embedder, output: str, is
         raise InputError("The served model was trained on every test photo. Set train.from_served=false.")
     class_id = {name: at for at, name in enumerate(model.classes)}
     scores = gathered(embedder.batches(model.encoder, test, exact=True), len(test), model.log_probabilities)
-    Predictions(test, scores).save(output)
+    predictions = Predictions(test, scores)
+    predictions.save(output)
 
-    examples, groups = test, np.arange(len(test))
-    outcomes = outcomes_of(scores, np.array([class_id[example.label] for example in test]))
+    examples, (_, outcomes, groups) = test, OutcomeTable.of(predictions, model.classes)
     if folds:
         examples, groups = _with_fitted(test, folds, dataset, embedder)
         # The last place serves NO_CLASS.

@@ -47,7 +47,9 @@ def write_saved_model(model: TrainedModel, transform_fn: str, folder: str, filen
 
     signatures = {"serving_default": serve} | ({"from_files": from_files} if filename_signature else {})
     tf.saved_model.save(module, folder, signatures, tf.saved_model.SaveOptions(experimental_custom_gradients=False))
-    storage.write(f"{folder}/assets.extra/labels.txt", "".join(f"{name}\n" for name in model.classes).encode())
+    live = model.live_classes
+    labels = [name if name in live else f"(unused id {number})" for number, name in enumerate(model.classes)]
+    storage.write(f"{folder}/assets.extra/labels.txt", "".join(f"{name}\n" for name in labels).encode())
     storage.write(f"{folder}/assets.extra/tf_serving_warmup_requests", _warm_up_requests())
 
 

@@ -4,31 +4,40 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from ..core.data.reports import Check, EvaluateReport, Verdict
+from ..core.data.reports import Check, EvaluateReport, Forecast, SplitReport, Verdict
 from ..core.runtime.errors import InputError
 from ..core.serving.saved_model import description, opened_files
 from ..core.serving.versions import MODEL_CARD, VERSION_FILE, Serving, Version
-from ..core.settings import GateSettings
 from ..core.store import inventory, storage
 from .card import heading, model_card
-from .gate import Comparison, judge
 
 
 class Candidate(NamedTuple):
     saved_model: str
     version: Version
     scores: EvaluateReport
-    splits: dict[str, int]
+    split: SplitReport
+    save_ledger: Callable[[str], None]
 
     def add_to(self, serving: Serving, checks: list[Check]) -> Version:
-        card = partial(model_card, description(self.saved_model), self.scores, self.splits, checks)
+        self.save_ledger(serving.ledger(self.version))
+        card = partial(model_card, description(self.saved_model), self.scores, self.split, checks)
         return serving.add(self.saved_model, self.version, card)
 
 
+class Judgement(NamedTuple):
+    checks: list[Check]
+    remedies: list[str]
+    forecast: Forecast | None
+
+
 def publish(
-    candidate: Candidate, serving: Serving, settings: GateSettings, compare_with: Callable[[Version], Comparison]
+    candidate: Candidate, serving: Serving, judge: Callable[[list[Version], Version | None], Judgement]
 ) -> Verdict:
-    """Safe to repeat, and to call from runs that finish together: each decides against what is served by then."""
+    """Safe to repeat, and to call from runs that finish together: each decides against what is served by then.
+
+    `judge` takes every version so far, and the served one.
+    """
     ours = candidate.version
     with serving.lock():
         served, history = serving.served(), serving.history()
@@ -44,14 +53,13 @@ def publish(
             check = Check(False, f"A model trained on {age} has been published.")
             return Verdict(outcome="superseded", version=served.number, checks=[check])
 
-        comparison = compare_with(served) if served else None
-        checks = judge(candidate.scores, comparison, settings)
-        verdict = partial(Verdict, forecast=comparison.forecast if comparison else None)
+        checks, remedies, forecast = judge(history, served)
+        verdict = partial(Verdict, checks=checks, forecast=forecast)
         if _was_rolled_back(ours, history):
             checks.append(Check(False, "This very model was rolled back."))
-        if not all(check.passed for check in checks):
-            return verdict(outcome="held_back", version=served.number if served else None, checks=checks)
-        return verdict(outcome="published", version=candidate.add_to(serving, checks).number, checks=checks)
+        if any(check.failed for check in checks):
+            return verdict(outcome="held_back", version=served.number if served else None, remedies=remedies)
+        return verdict(outcome="published", version=candidate.add_to(serving, checks).number)
 
 
 def _newer_than(ours: Version, history: list[Version]) -> str:
@@ -70,14 +78,14 @@ def _was_rolled_back(ours: Version, history: list[Version]) -> bool:
     return any(version.action == "rollback" and version.replaces in same for version in history)
 
 
-def force(candidate: Candidate, serving: Serving, reason: str, by: str = "") -> Version:
-    """Serve a model whatever the gate said."""
+def force(candidate: Candidate, serving: Serving, checks: list[Check], reason: str, by: str = "") -> Version:
+    """Serve a model whatever the gate said in its `checks`."""
     with serving.lock():
         served = serving.served()
         if served and served.model == candidate.version.model and serving.is_whole(served):
             raise InputError(f"The model of run {candidate.version.run} is already served, as version {served.number}.")
         forced = candidate._replace(version=candidate.version._replace(action="forced", reason=reason, by=by))
-        return forced.add_to(serving, [Check(False, "The gate was overruled.")])
+        return forced.add_to(serving, checks or [Check(None, "The gate did not judge this model.")])
 
 
 def roll_back(serving: Serving, number: int | None, reason: str, by: str = "") -> Version:

@@ -2,20 +2,26 @@
 
 import re
 
-from ..core.data.reports import Check, EvaluateReport, basis_text
+from ..core.data.reports import Check, EvaluateReport, SplitReport, basis_text
 from ..core.models.encoder import Description
 from ..core.serving.versions import Version
 
+RESULTS = {True: "Passed", False: "Failed", None: "Not checked"}
+
 
 def model_card(
-    model: Description, scores: EvaluateReport, splits: dict[str, int], checks: list[Check], version: Version
+    model: Description, scores: EvaluateReport, split: SplitReport, checks: list[Check], version: Version
 ) -> str:
     (low, high), views = scores.interval, " and ".join(map(str, model.encoder.views))
     rows = [
         f"| {number} | {_text(name)} | {row.photos} | {' | '.join(map(_share, (row.precision, row.recall, row.f1)))} |"
         for number, (name, row) in enumerate(scores.per_class.items())
+        if name in split.classes
     ]
-    fitted = splits["train"] + splits["eval"]
+    fitted = split.splits["train"] + split.splits["eval"]
+    unused = [str(number) for number, name in enumerate(scores.per_class) if name not in split.classes]
+    gaps = f"\n\nIds that it never answers, since their classes are gone: {', '.join(unused)}." if unused else ""
+    overruled = "The gate was overruled.\n\n" if version.action == "forced" else ""
     period = f" up to {version.data_day}" if version.data_day else ""
     return f"""{heading(version)}
 
@@ -35,11 +41,11 @@ Always answering the largest class would get {scores.baseline_accuracy:.1%}.
 
 | Id | Class | Scored photos | Precision | Recall | F1 |
 |---|---|---|---|---|---|
-{chr(10).join(rows)}
+{chr(10).join(rows)}{gaps}
 
 ## Gate
 
-{chr(10).join(f"- {'Passed' if check.passed else 'Failed'}: {_text(check.text)}" for check in checks)}
+{overruled}{chr(10).join(f"- {RESULTS[check.passed]}: {_text(check.text)}" for check in checks)}
 """
 
 

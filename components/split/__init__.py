@@ -1,6 +1,7 @@
 """Puts each photo in train, eval or test."""
 
 from collections import Counter, defaultdict
+from collections.abc import Container
 
 from ..core.data.dataset import SPLITS, Buckets, Example
 from ..core.data.families import families
@@ -19,13 +20,18 @@ from .shards import place
 MOST_HARMLESS_COPIES = 200
 
 
-def split(converted: str, store: RecordStore, output: str, settings: SplitSettings) -> SplitReport:
+def split(
+    converted: str, store: RecordStore, output: str, settings: SplitSettings, trusted: Container[str] = ()
+) -> SplitReport:
+    """`trusted` has the ids of the gate's own photos, which join no split."""
     photos, records = read_index(converted), store.records()
     buckets = Buckets.of(settings, (photo.split for photo in photos))
     notices = _straddling_groups(photos)
     # A photo that the user left unassigned follows the rest of its group.
     given = {photo.group: photo.split for photo in photos if photo.group and photo.split}
     for at, photo in enumerate(photos):
+        if photo.status == "accepted" and photo.id in trusted:
+            photo = photo._replace(status="trusted", reason="it is also in gate.trusted_images")
         asked = photo.split or given.get(photo.group, "")
         name = buckets.split(photo.id, photo.group, asked) if photo.status == "accepted" else ""
         photos[at] = photo._replace(split=name)

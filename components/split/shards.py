@@ -26,7 +26,7 @@ def place(photos: Sequence[tuple[Record, str]], store: RecordStore) -> list[Exam
 def _place(photos: list[tuple[Record, str]], store: RecordStore) -> list[Example]:
     source = photos[0][0]
     if len(photos) == source.shard_size and all(record.label == label for record, label in photos):
-        return [Example(one.id, label, one.shard, one.offset, one.length, one.moments) for one, label in photos]
+        return [Example.of(record, label) for record, label in photos]
 
     members = [(record.id, label, record.length) for record, label in photos]
     name = f"{SUBSETS}/{digest(members)}"

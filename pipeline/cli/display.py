@@ -47,8 +47,10 @@ def summary(result: RunResult, to_stderr: bool) -> None:
     if (state := result.get("state", "served")) != "served":
         console.print(_text(f"This model has been {state}.", "bold yellow"))
     if result.get("outcome") == "held_back" and result.get("state") not in ("served", "promoted", "restored"):
-        for reason in [*result.get("reasons", ()), f"To serve it anyway: photomill promote {result['run']}"]:
-            console.print(_text(f"  {reason}"))
+        for reason in result.get("reasons", ()):
+            console.print(_text(f"  ✗ {reason}"))
+        for remedy in result.get("remedies", ()):
+            console.print(_text(f"  {remedy}"))
     lines = {"Photos": tally(result["images"])}
     if "accuracy" in result and "interval" in result:
         low, high = result["interval"]

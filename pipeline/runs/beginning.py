@@ -11,7 +11,9 @@ from ...components.core.runtime.days import now
 from ...components.core.runtime.errors import DamagedFile, InputError, PhotomillError
 from ...components.core.runtime.progress import log
 from ...components.core.serving.saved_model import description
+from ...components.core.serving.versions import Version
 from ...components.core.sources.partitions import is_dated
+from ...components.core.sources.renaming import Renaming, classes_by_id
 from ...components.core.store import locations, storage
 from ...components.core.store.keys import CODE_VERSIONS, digest, result_key
 from ...components.core.store.locks import lock
@@ -83,9 +85,9 @@ def new_run(request: Request) -> Run:
     serving, listed_at = serving_of(config), now()
     serving.tidy()
     served = serving.served()
-    known = description(serving.folder(served.number)).classes if served else []
+    known = _known_classes(config, served) if served else []
     listing = list_photos(config, day, known)
-    listing_digest, data_day = digest(listing.entries), listing.entries[-1].day
+    listing_digest, data_day = digest(listing.entries), listing.last_day
     asked = day.isoformat() if day and data_day else ""
     notices = list(listing.notices)
     if asked > data_day:
@@ -107,6 +109,12 @@ def new_run(request: Request) -> Run:
     if notice := why_not_from_served(run):
         notices.append(notice)
     return run
+
+
+def _known_classes(config: Config, served: Version) -> list[str]:
+    classes = description(serving_of(config).folder(served.number)).classes
+    renaming = Renaming(config.labels.rename, config.source.case_sensitive_labels)
+    return classes_by_id(classes, renaming.since(served.renames or {}, classes))
 
 
 def _new_or_repeated(run: Run) -> Run:
@@ -144,6 +152,8 @@ def _check_source(config: Config, day: date | None, run_id: str | None) -> None:
     if not config.images:
         unknown = f"{config.workdir} has no run {run_id}. " if run_id else ""
         raise InputError(f"{unknown}No source of photos was given. Use --images, or `images` in the config file.")
+    if (trusted := config.gate.trusted_images) and not (is_dated(trusted) or storage.exists(trusted)):
+        raise InputError(f"gate.trusted_images: {trusted} does not exist.")
     if config.images == DEMO_SOURCE or is_dated(config.images):
         return
     if day and day < date.today():

@@ -10,6 +10,7 @@ from ...components.core.data.photo_index import read_index
 from ...components.core.data.records import stores_in
 from ...components.core.data.reports import ConvertReport, EmbedReport, Report, SplitReport, TrainReport
 from ...components.core.models.embedding_store import EmbeddingStore
+from ...components.core.runtime.errors import DamagedFile
 from ...components.core.runtime.progress import log
 from ...components.core.sources.packs import unused_packs
 from ...components.core.store import storage
@@ -59,6 +60,7 @@ def clean(config: Config, keep_runs: int, keep_versions: int, dry_run: bool = Fa
                 store.remove(files)
             for number in old_versions:
                 serving.remove(number)
+            serving.remove_old_ledgers()
             caches.check(workdir, trusts_new=True)
     return Freed(len(old_runs), len(old_versions), size)
 
@@ -101,6 +103,8 @@ def _needed(kept: list[Run]) -> _Needed | None:
             log.warning(f"The index of run {run.facts.id} is damaged. `photomill convert --run-id` makes it again.")
             return None
         photos = read_index(run.output("convert"))
+        with suppress(FileNotFoundError, DamagedFile):
+            photos += read_index(run.trusted_index)
         ids |= {photo.id for photo in photos}
         packs |= {photo.pack for photo in photos}
     shards = {shard for run in whole(SplitReport) for name in SPLITS for shard in run.dataset.shards(name)}

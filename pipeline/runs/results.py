@@ -86,7 +86,8 @@ def _result(run: Run, done: dict[str, StepEntry]) -> RunResult:
         result["saved_model"] = run.saved_model
     if "publish" in done and (verdict := run.verdict()):
         result.update(published=verdict.outcome == "published", outcome=verdict.outcome, version=verdict.version)
-        result["reasons"] = [check.text for check in verdict.checks if not check.passed]
+        result["reasons"] = [check.text for check in verdict.checks if check.failed]
+        result["remedies"] = verdict.remedies
         result["serving_dir"] = run.serving.location
         if verdict.forecast:
             result["previous_model"] = verdict.forecast.model_dump()

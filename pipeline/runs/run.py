@@ -92,6 +92,11 @@ class Run:
         return f"{self.output('export')}/saved_model"
 
     @property
+    def trusted_index(self) -> str:
+        """The folder with the index of `gate.trusted_images`."""
+        return f"{self.folder}/trusted"
+
+    @property
     def store(self) -> RecordStore:
         name = f"{self.config.geometry.decoded_side}{code_tag('decode', versions=self.facts.code)}"
         return RecordStore(f"{self.config.workdir}/records/{name}")

@@ -5,12 +5,19 @@ from ...components.core.data.reports import EvaluateReport, ExportReport, SplitR
 from ...components.core.store.keys import result_key
 from ..runs import lineage
 from ..runs.run import Run
+from . import trusted_images
+
+
+def split_key(run: Run) -> str:
+    inputs = run.key("convert"), run.config.split, *trusted_images.listing_digest(run)
+    return result_key(("near_duplicates", "split"), *inputs)
 
 
 def split(run: Run, output: str) -> SplitReport:
     from ...components.split import split
 
-    return split(run.output("convert"), run.store, output, run.config.split)
+    trusted = {photo.id for photo in trusted_images.converted(run, run.facts.known_classes)}
+    return split(run.output("convert"), run.store, output, run.config.split, trusted)
 
 
 def check_shards(run: Run, output: str) -> None:

@@ -25,8 +25,9 @@ def list_photos(config: Config, day: date | None, known_classes: list[str]) -> L
         from ..demo import write_demo_photos
 
         source = write_demo_photos(f"{config.workdir}/demo-photos")
-    ours = (config.workdir, serving_of(config).location)
-    return list_source(source, day, config.source, f"{config.workdir}/unpacked", known_classes, ours)
+    excluded = [*filter(None, (config.workdir, serving_of(config).location, config.gate.trusted_images))]
+    packs = f"{config.workdir}/unpacked"
+    return list_source(source, day, config.source, packs, known_classes, excluded, config.labels.rename)
 
 
 def key(run: Run) -> str:

@@ -1,6 +1,6 @@
 """Connects a run to the serving directory: through the gate, or at a person's word."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
 
 from ...components.core.data.reports import EvaluateReport, ExportReport, SplitReport, TrainReport, Verdict
@@ -9,27 +9,35 @@ from ...components.core.runtime.errors import DamagedFile, InputError, Photomill
 from ...components.core.runtime.progress import log
 from ...components.core.serving.versions import Version
 from ...components.core.store import formats, locations
-from ...components.core.store.keys import result_key
+from ...components.core.store.keys import digest
 from ...components.core.store.locks import lock
 from ...components.publish import Candidate, force, publish, roll_back
-from ...components.publish.gate import Comparison
-from ..config import Config
+from ..config import Config, flat_settings
 from ..runs.facts import all_runs, load_facts
 from ..runs.outputs import MANIFEST, checked_manifest
 from ..runs.queries import check_workdir, recorded_run
-from ..runs.recorded_settings import config_of
+from ..runs.recorded_settings import OPERATIONAL, config_of
 from ..runs.results import refresh_report
 from ..runs.run import Run, serving_of
 
 
-def candidate(run: Run) -> Candidate:
+def candidate(run: Run, save_ledger: Callable[[str], None]) -> Candidate:
     facts, scores, key = run.facts, run.report(EvaluateReport), run.key("train")
     # The manifests of release 0.1.0 have no recipe.
-    training = {"key": key, "recipe": run.report(TrainReport).recipe or key}
+    training = {"key": key, "recipe": run.report(TrainReport).recipe or key, "settings": _settings_digest(run.config)}
     training["content"] = facts.steps["train"].get("content", "")
     files = {path.removeprefix("saved_model/"): item for path, item in run.manifest(ExportReport).files.items()}
     version = Version(run.key("export"), facts.id, facts.data_day, facts.listed_at, scores.accuracy, training)
-    return Candidate(run.saved_model, version._replace(files=files), scores, run.report(SplitReport).splits)
+    version = version._replace(files=files, renames=run.config.labels.rename)
+    return Candidate(run.saved_model, version, scores, run.report(SplitReport), save_ledger)
+
+
+def _settings_digest(config: Config) -> str:
+    """Of the settings that shape a model. Defaults are left out, so that a release can add a setting."""
+    shaping = config.model_dump(
+        mode="json", include={"split", "image", "model", "augment", "train"}, exclude_defaults=True
+    )
+    return digest({key: value for key, value in flat_settings(shaping).items() if key not in OPERATIONAL})
 
 
 def judge(run: Run, folder: str) -> Verdict:
@@ -42,30 +50,24 @@ def judge(run: Run, folder: str) -> Verdict:
         return last
     # A version names its run, so the run is on record before its model is published.
     run.save()
-    verdict = publish(candidate(run), run.serving, gate, partial(_comparison, run))
+    verdict = _through_the_gate(run)
     earlier = [*last.earlier, last.model_copy(update={"earlier": []})] if last else []
     verdict = verdict.model_copy(update={"gate": gate.model_dump(), "at": now(), "earlier": earlier})
     formats.write_document(f"{folder}/verdict.json", verdict.model_dump())
     return verdict
 
 
-def _comparison(run: Run, served: Version) -> Comparison:
-    """Kept, so that repeating a run that was held back does not score both models again."""
-    key = result_key(("compare",), served.model, served.number, run.facts.data_day)
-    location = f"{run.output('evaluate')}/against/{key}.json"
-    with suppress(FileNotFoundError, DamagedFile):
-        return Comparison.model_validate(formats.read_document(location))
-    from ...components.core.serving.predictor import Predictor
-    from ...components.publish.compare import compare, forecast
+def _through_the_gate(run: Run) -> Verdict:
+    from . import gating
 
-    predictor, store = Predictor(run.serving.folder(served.number)), run.embedder().store
-    comparison = compare(predictor, run.output("train"), run.output("evaluate"), run.dataset, store)
-    comparison = comparison.model_copy(update={"forecast": forecast(predictor, served, run.dataset, store)})
-    formats.write_document(location, comparison.model_dump(), sealed=True)
-    return comparison
+    ledger = gating.own_ledger(run)
+    judgement = partial(gating.judgement, run, ledger, _settings_digest(run.config))
+    return publish(candidate(run, ledger.save), run.serving, judgement)
 
 
 def promote(config: Config, run_id: str, reason: str, by: str = "") -> Version:
+    from .gating import own_ledger
+
     check_workdir(config)
     with lock(f"{config.workdir}/locks/workdir", shared=True):
         facts = load_facts(config.workdir, run_id)
@@ -77,7 +79,10 @@ def promote(config: Config, run_id: str, reason: str, by: str = "") -> Version:
             if not (manifest := checked_manifest(run.output("export"), ExportReport)):
                 raise DamagedFile(f"{run.output('export')}/{MANIFEST}", "it is missing")
             run.manifests[run.output("export")] = manifest
-            version = force(candidate(run), run.serving, reason, by)
+            verdict = run.verdict()
+            version = force(
+                candidate(run, own_ledger(run).save), run.serving, verdict.checks if verdict else [], reason, by
+            )
         except (DamagedFile, FileNotFoundError) as error:
             damage = DamagedFile.of(error)
             if not locations.is_inside(damage.location, f"{config.workdir}/steps"):

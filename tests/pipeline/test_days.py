@@ -151,13 +151,9 @@ def test_a_rollback_outlasts_retries_and_backfills(source, tiny, history):
 
 
 def test_the_served_model_is_not_scored_on_photos_that_it_learned(source, tiny, history, in_order):
-    result = chain.run(source, history, *tiny, "split.test=40")
-    comparisons = [
-        path
-        for path in history.glob("steps/evaluate/*/against/*")
-        if not (in_order[0] / path.relative_to(history)).exists()
-    ]
-    assert [json.loads(path.read_text())["photos"] for path in comparisons] == [in_order[1][2]["splits"]["test"]]
+    result = chain.run(source, history, *tiny, "split.test=40", "model.l2=0.1")
+    checks = chain.read_json(f"{history}/runs/{result['run']}/verdict.json")["checks"]
+    assert any(f"on the same {in_order[1][2]['splits']['test']} trusted photos" in text for _, text in checks)
     assert result["splits"]["test"] > 100
 
 

@@ -32,11 +32,13 @@ RERUNS = {
     "workdir": ("{root}/elsewhere", ""),
     "serving_dir": ("{root}/served", ""),
     "source.window_days": (1, ALL),
+    "source.skip_days": ("2026-03-02", ALL),
     "source.label_folder": ("parent", ALL),
     "source.case_sensitive_labels": ("true", ALL),
     "source.group_pattern": (r"-(\d+)\.jpg", ALL),
     "source.group_column": ("site", ALL),
     "source.record_shape": ("[16,64,1]", ALL),
+    "labels.rename": ("{{red: rose}}", ALL),
     "convert.max_rejected": (0.5, INDEX),
     "beam.runner": ("BundleBasedDirectRunner", ""),
     "beam.options": ("--job_name=other", ""),
@@ -84,6 +86,7 @@ RERUNS = {
     "gate.min_accuracy": (0.9, ""),
     "gate.min_class_recall": (0.9, ""),
     "gate.significance": (0.5, ""),
+    "gate.trusted_images": ("{root}/nested/two", FROM_SPLIT),
     "launch.engine": ("kubernetes", ""),
     "launch.steps": ("train", ""),
     "launch.resources": ("{{default: {{image: other}}}}", ""),
@@ -117,7 +120,7 @@ CODE_RERUNS = {
     "train": FROM_TRAIN,
     "evaluate": "evaluate",
     "export": "export",
-    "compare": "",
+    "gate": "",
 }
 
 

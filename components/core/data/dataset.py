@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..settings import SplitSettings
 from ..store import formats
-from .records import RecordStore
+from .records import Record, RecordStore
 
 SPLITS = ("train", "eval", "test")
 MARKS = 128
@@ -45,6 +45,10 @@ class Example(NamedTuple):
     offset: int
     length: int
     moments: bytes
+
+    @classmethod
+    def of(cls, record: Record, label: str) -> "Example":
+        return cls(record.id, label, record.shard, record.offset, record.length, record.moments)
 
 
 class Dataset(NamedTuple):

@@ -7,9 +7,8 @@ import numpy as np
 
 from ..store import formats, storage
 from .photo_index import Photo, to_csv
-from .predictions import NO_CLASS
+from .predictions import NO_CLASS, Predictions, outcomes_of
 
-FILE = "outcomes.npz"
 COLUMNS = ("source", "label", "split", "predicted", "probability", "suspicion", "related")
 
 
@@ -19,12 +18,23 @@ class OutcomeTable(NamedTuple):
     """An `OUTCOME` per photo, by class id."""
     groups: np.ndarray
 
+    @staticmethod
+    def location(evaluated: str) -> str:
+        return f"{evaluated}/outcomes.npz"
+
+    @classmethod
+    def of(cls, test: Predictions, classes: list[str]) -> "OutcomeTable":
+        """Of the test photos, each standing alone."""
+        class_id = {name: at for at, name in enumerate(classes)}
+        outcomes = outcomes_of(test.log_probabilities, np.array([class_id[example.label] for example in test.examples]))
+        return cls([example.id for example in test.examples], outcomes, np.arange(len(outcomes)))
+
     def save(self, evaluated: str) -> None:
-        formats.write_arrays(f"{evaluated}/{FILE}", self._asdict() | {"ids": formats.pack_ids(self.ids)})
+        formats.write_arrays(self.location(evaluated), self._asdict() | {"ids": formats.pack_ids(self.ids)})
 
     @classmethod
     def load(cls, evaluated: str) -> "OutcomeTable":
-        arrays = formats.read_arrays(f"{evaluated}/{FILE}")
+        arrays = formats.read_arrays(cls.location(evaluated))
         return cls(formats.unpack_ids(arrays["ids"]), arrays["outcomes"], arrays["groups"])
 
     def write_csv(self, photos: Iterable[Photo], classes: list[str], location: str) -> None:

@@ -96,10 +96,3 @@ def calibration(confidence: np.ndarray, correct: np.ndarray) -> Calibration:
         bins.append(Band(photos=chosen.sum(), confidence=confidence[chosen].mean(), accuracy=correct[chosen].mean()))
     error = sum(row.photos * abs(row.accuracy - row.confidence) for row in bins) / len(confidence)
     return Calibration(error=error, bins=bins)
-
-
-def chance_of_losses(losses: int, wins: int) -> float:
-    """McNemar's exact test, one-sided: how often two equally good models would differ at least this badly."""
-    from scipy.special import bdtr
-
-    return float(bdtr(wins, wins + losses, 0.5)) if losses else 1.0

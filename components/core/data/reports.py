@@ -280,8 +280,13 @@ class ExportReport(Report):
 
 
 class Check(NamedTuple):
-    passed: bool
+    passed: bool | None
+    """None if the check could not be made."""
     text: str
+
+    @property
+    def failed(self) -> bool:
+        return self.passed is False
 
 
 class Forecast(Figures):
@@ -298,6 +303,8 @@ class Verdict(Report):
     version: int | None
     """The served version afterwards."""
     checks: list[Check]
+    remedies: list[str] = []
+    """The ways out of a hold."""
     forecast: Forecast | None = None
     gate: dict[str, Any] | None = None
     at: str = ""

@@ -62,12 +62,6 @@ class EmbeddingStore(NamedTuple):
             if (rows >= 0).any():
                 yield Embedded(rows[rows >= 0], segment["features"][rows >= 0].astype(np.float32, copy=False))
 
-    def find(self, encoder: Encoder, examples: Sequence[Example], exact: bool = True) -> np.ndarray | None:
-        """One row per example, or None if any is missing."""
-        batches = list(self.batches(encoder, examples, exact))
-        is_whole = batches and sum(len(batch.rows) for batch in batches) == len(examples)
-        return gathered(batches, len(examples)) if is_whole else None
-
     def add(self, encoder: Encoder, ids: list[str], features: np.ndarray, exact: bool) -> None:
         location = f"{self.folder(encoder)}/{digest(ids)}{EXACT if exact else ROUGH}"
         if describe(encoder.backbone).pools_patches and not exact:

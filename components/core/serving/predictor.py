@@ -9,7 +9,6 @@ import numpy as np
 
 from ..data.canvases import undecodable
 from ..data.dataset import Dataset, Example
-from ..models.embedding_store import EmbeddingStore
 from ..models.inference import forward_of, runs_on_openvino
 from ..models.trained import TrainedModel
 from ..models.weights import has_weights
@@ -53,13 +52,7 @@ class Predictor:
             rows = iter(scorer.probabilities(sound) if sound else ())
             yield from (photo if isinstance(photo, BadPhoto) else next(rows) for photo in batch)
 
-    def probabilities_of_records(
-        self, examples: list[Example], dataset: Dataset, store: EmbeddingStore, exact: bool = True
-    ) -> np.ndarray:
-        """Scores converted photos. If their embeddings are stored, the head alone is run."""
-        encoder = self.trained.encoder
-        if encoder.is_current and (features := store.find(encoder, examples, exact)) is not None:
-            return np.exp(self.trained.log_probabilities(features))
+    def probabilities_of_records(self, examples: list[Example], dataset: Dataset) -> np.ndarray:
         rows = []
         for example, row in zip(examples, self.probabilities(examples, dataset.image, 16), strict=True):
             if isinstance(row, BadPhoto):

@@ -3,6 +3,7 @@
 <number>/               a version
 .photomill/taken/       each number that was ever given out, so that none is given out twice
 .photomill/new/         versions that are being put together
+.photomill/ledgers/     the labels that stood at each recent version, for the gate
 .photomill/removed/     the records of versions that were cleaned away
 """
 
@@ -17,11 +18,13 @@ from ..runtime.errors import InputError, PhotomillError
 from ..runtime.parallel import map_ahead
 from ..runtime.progress import log
 from ..store import file_systems, formats, inventory, storage
+from ..store.keys import digest
 from ..store.locks import confirm_locks, lock, remove_all
 from .saved_model import GRAPH, TRAINED_FOLDER
 
 VERSION_FILE = f"{TRAINED_FOLDER}/version.json"
 MODEL_CARD = "assets.extra/model_card.md"
+RECENT_VERSIONS = 30
 
 
 class Version(NamedTuple):
@@ -34,7 +37,7 @@ class Version(NamedTuple):
     """When its run listed the source."""
     accuracy: float
     training: dict[str, str]
-    """The training's `key`, the `recipe` of data and settings, and the `content` of the weights that came out."""
+    """The training's `key`, and digests of its `settings`, its `recipe` of data and settings, and its `content`."""
     number: int = 0
     action: str = "published"
     """published, forced or rollback."""
@@ -46,6 +49,8 @@ class Version(NamedTuple):
     """The day and listing that a successor must not be older than. A rollback keeps it, so no backfill undoes one."""
     files: inventory.Inventory | None = None
     """The SavedModel's files. Releases up to 0.2.0 noted none."""
+    renames: dict[str, str | None] | None = None
+    """Its run's `labels.rename`."""
 
     @property
     def is_misdated(self) -> bool:
@@ -54,11 +59,22 @@ class Version(NamedTuple):
         return day > latest_day(listed_at) or listed_at[:10] > latest_day()
 
 
+def best_recent(history: list[Version]) -> Version:
+    """The most accurate. A person who promotes or rolls back has set a new standard, so older ones do not count."""
+    recent = history[-RECENT_VERSIONS:]
+    start = max((at for at, version in enumerate(recent) if version.action != "published"), default=0)
+    return max(reversed(recent[start:]), key=lambda version: version.accuracy)
+
+
 class Serving(NamedTuple):
     location: str
 
     def folder(self, number: int) -> str:
         return f"{self.location}/{number}"
+
+    def ledger(self, version: Version) -> str:
+        """A rollback shares it with the version that it restores."""
+        return self._own(f"ledgers/{digest(version.run, version.model, version.listed_at)}.npz")
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
@@ -130,6 +146,11 @@ class Serving(NamedTuple):
         formats.write_document(self._own(f"removed/{number}"), self.version(number)._asdict())
         storage.remove(f"{self.folder(number)}/{GRAPH}")
         storage.remove(self.folder(number))
+
+    def remove_old_ledgers(self) -> None:
+        history, kept, folder = self.history(), self.numbers(), self._own("ledgers")
+        needed = [*history[-RECENT_VERSIONS:], *(version for version in history if version.number in kept)]
+        remove_all(sorted({f"{folder}/{name}" for name in storage.children(folder)} - set(map(self.ledger, needed))))
 
     def _release(self, staged: str, number: int) -> None:
         """TensorFlow Serving gives up for good on a number that it cannot load, so none is ever used again."""

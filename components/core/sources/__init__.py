@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import date, timedelta
+from datetime import date
 from functools import partial
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from .folders import label_by_folder
 from .labels import unify_labels
 from .packs import unpacked
 from .partitions import Partition, find_partitions, is_dated
+from .renaming import Renames, Renaming
 
 # An entry, and its path inside the source if its folders have yet to give it a label.
 Found = tuple[str | None, Entry]
@@ -26,32 +27,48 @@ Found = tuple[str | None, Entry]
 class Listing(NamedTuple):
     entries: list[Entry]
     notices: list[str]
+    last_day: str
+    """The newest day that has files or is skipped. A run that skips a day is no older than one that took it in."""
 
 
 def list_source(
-    source: str, day: date | None, settings: SourceSettings, packs_dir: str, known: list[str], excluded: Sequence[str]
+    source: str,
+    day: date | None,
+    settings: SourceSettings,
+    packs_dir: str,
+    known: list[str],
+    excluded: Sequence[str],
+    renames: Renames | None = None,
 ) -> Listing:
     """Everything in `source` up to and including `day`, except for what lies in an `excluded` folder."""
-    partitions, notices = _partitions(source, day, settings.window_days)
+    partitions, notices = _partitions(source, day, settings)
+    skipped = sorted({partition.day for partition in partitions} & set(map(str, settings.skip_days)))
+    partitions = [partition for partition in partitions if partition.day not in skipped]
+    if skipped and not partitions:
+        raise InputError(f"source.skip_days leaves no day of {source}.")
+    if skipped:
+        notices.append(f"Left out by source.skip_days: {some(skipped)}.")
     find = partial(_find, settings=settings, packs_dir=packs_dir, excluded=excluded)
     found, each = [], map if locations.is_local(source) else partial(map_ahead, threads=8)
     for partition, files in zip(partitions, each(find, partitions), strict=True):
         found += [(path, entry._replace(day=partition.day)) for path, entry in files] if partition.day else files
     entries = [entry for path, entry in found if path is None]
     entries += label_by_folder([(path, entry) for path, entry in found if path is not None], source, settings)
-    entries, merged = unify_labels(list(map(_storable, entries)), known, settings.case_sensitive_labels)
+    entries, unused = Renaming(renames or {}, settings.case_sensitive_labels).apply(list(map(_storable, entries)))
+    entries, merged = unify_labels(entries, known, settings.case_sensitive_labels)
     if not entries:
         raise InputError(f"{source} has no photos. It should hold one folder of photos per class.")
     if settings.group_pattern:
         entries, ungrouped = _grouped(entries, settings.group_pattern)
         notices += ungrouped
-    return Listing(sorted(entries, key=lambda entry: (entry.day, entry.source)), notices + merged)
+    entries.sort(key=lambda entry: (entry.day, entry.source))
+    return Listing(entries, notices + unused + merged, max([entries[-1].day, *skipped]))
 
 
-def _partitions(source: str, day: date | None, window_days: int | None) -> tuple[list[Partition], list[str]]:
+def _partitions(source: str, day: date | None, settings: SourceSettings) -> tuple[list[Partition], list[str]]:
     if not is_dated(source):
-        if window_days:
-            raise InputError(f"source.window_days needs a source with {{date}} in it, and {source} has none.")
+        if name := next((name for name in ("window_days", "skip_days") if getattr(settings, name)), None):
+            raise InputError(f"source.{name} needs a source with {{date}} in it, and {source} has none.")
         return [Partition("", source)], []
     partitions, notices = find_partitions(source)
     today = latest_day()
@@ -61,11 +78,11 @@ def _partitions(source: str, day: date | None, window_days: int | None) -> tuple
         raise InputError(f"Every day of {source} lies in the future: {some(future, 3)}.")
     if future:
         notices.append(f"Left out, because their date lies in the future: {some(future, 3)}. Is it mistyped?")
-    last = min(day, date.fromisoformat(today)) if day else date.fromisoformat(partitions[-1].day)
-    first = last - timedelta(min(window_days, last.toordinal()) - 1) if window_days else date.min
-    chosen = [partition for partition in partitions if first.isoformat() <= partition.day <= last.isoformat()]
+    last = min(str(day), today) if day else partitions[-1].day
+    first = settings.first_day(last)
+    chosen = [partition for partition in partitions if first <= partition.day <= last]
     if not chosen:
-        period = f"from {first} to {last}" if window_days else f"on or before {last}"
+        period = f"from {first} to {last}" if first else f"on or before {last}"
         span = f"from {partitions[0].day} to {partitions[-1].day}"
         raise InputError(f"{source} has no day {period}. Its days run {span}.")
     return chosen, notices

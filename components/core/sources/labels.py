@@ -16,8 +16,8 @@ def unify_labels(entries: list[Entry], known: Sequence[str], case_sensitive: boo
     uses = Counter((entry.day, entry.label) for entry in entries if entry.label)
     variants: dict[str, dict[str, None]] = defaultdict(dict)
     for _, label in sorted(uses, key=lambda use: (use[0], -uses[use], use[1])):
-        variants[_key(label, case_sensitive)][label] = None
-    served = {_key(label, case_sensitive): label for label in known}
+        variants[label_key(label, case_sensitive)][label] = None
+    served = {label_key(label, case_sensitive): label for label in known}
 
     spelling, merges = {"": ""}, []
     for key, labels in variants.items():
@@ -38,6 +38,6 @@ def _tidy(label: str) -> str:
     return " ".join(words).replace("\0", "").strip("\u200b\ufeff ") or repr(label)
 
 
-def _key(label: str, case_sensitive: bool) -> str:
+def label_key(label: str, case_sensitive: bool) -> str:
     text = "".join(filter(str.isprintable, unicodedata.normalize("NFKC", _tidy(label))))
     return text if case_sensitive else text.casefold()

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from ..runtime.errors import InputError
 from ..runtime.progress import some
+from ..settings import ANY_DAY
 from ..store import locations, storage
 from .entry import is_clutter
 
 _PLACEHOLDER = re.compile(r"\{date(?::([^}]*))?\}")
 _FIELDS = {"Y": r"\d{4}", "m": r"\d\d?", "d": r"\d\d?"}
-# With the year first there is only one way to read a date, so any such spelling will do.
-_ANY_SPELLING = r"(?P<Y>\d{4})(?P<gap>[-_. ])?(?P<m>(?(gap)\d\d?|\d\d))(?(gap)[-_. ])(?P<d>(?(gap)\d\d?|\d\d))"
 
 
 class Partition(NamedTuple):
@@ -65,7 +64,7 @@ def _as_fields(placeholder: re.Match[str]) -> str:
 def _pattern(level: str) -> re.Pattern[str]:
     def translate(piece: str) -> str:
         if piece == "%*":
-            return _ANY_SPELLING
+            return ANY_DAY
         if piece.startswith("%") and piece[1] in _FIELDS:
             return f"(?P<{piece[1]}>{_FIELDS[piece[1]]})"
         return re.escape(piece.replace("%%", "%"))

@@ -24,8 +24,8 @@ CODE_VERSIONS = {
     "embed": 1,  # photos/pixels.py and models/: a record's features
     "train": 2,  # train/, data/related.py
     "evaluate": 2,  # evaluate/, data/related.py
-    "export": 2,  # export/, photos/admission.py
-    "compare": 2,  # publish/compare.py
+    "export": 3,  # export/, photos/admission.py
+    "gate": 3,  # publish/: only the names of runs, so that a repeat is judged afresh
 }
 
 

@@ -27,13 +27,10 @@ def test_figures_match_scikit_learn(pairs):
 
 
 @given(st.integers(0, 60), st.integers(1, 60))
-def test_interval_and_paired_test_match_scipy(wins, losses):
+def test_the_interval_matches_scipy(wins, losses):
     test = binomtest(wins, wins + losses)
     assert predictions.wilson_interval(wins, wins + losses) == pytest.approx(
         test.proportion_ci(method="wilson"), abs=1e-6
-    )
-    assert predictions.chance_of_losses(losses, wins) == pytest.approx(
-        binomtest(wins, wins + losses, alternative="less").pvalue
     )
 
 
