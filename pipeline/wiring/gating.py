@@ -1,7 +1,6 @@
 """Puts a run's case before the gate. Only a run that has a model to judge imports this, and NumPy with it."""
 
 import shlex
-from contextlib import suppress
 
 import numpy as np
 
@@ -26,10 +25,8 @@ def own_ledger(run: Run) -> Ledger:
     return ledger_of(run.dataset, run.output("train"), run.output("evaluate"), is_updated)
 
 
-def judgement(
-    run: Run, ours: Ledger, settings_digest: str, history: list[Version], served: Version | None
-) -> Judgement:
-    scores, config = run.report(EvaluateReport), run.config
+def judgement(run: Run, settings_digest: str, history: list[Version], served: Version | None) -> Judgement:
+    ours, scores, config = own_ledger(run), run.report(EvaluateReport), run.config
     skipped = tuple(map(str, config.source.skip_days))
     first_day = config.source.first_day(run.facts.day or run.facts.data_day)
     scope = Scope(first_day, skipped, tuple(config.labels.rename.items()))
@@ -67,15 +64,15 @@ def _names(run: Run, version: Version, classes: list[str]) -> dict[str, str]:
 
 def _yardstick(run: Run, version: Version) -> Yardstick | None:
     """None if the version has no ledger."""
-    with suppress(FileNotFoundError):
-        try:
-            ledger = Ledger.load(run.serving.ledger(version))
-        except DamagedFile as damage:
-            run.tell(f"{damage.location} is damaged, so the gate knows less of version {version.number}.")
-            return None
-        ledger = ledger.renamed(_names(run, version, np.unique(ledger.labels).tolist()))
-        return Yardstick(version.number, sorted(set(ledger.labels.tolist()) - {""}), ledger)
-    return None
+    try:
+        ledger = Ledger.load(run.serving.ledger(version))
+    except FileNotFoundError:
+        return None
+    except DamagedFile as damage:
+        run.tell(f"{damage.location} is damaged, so the gate knows less of version {version.number}.")
+        return None
+    ledger = ledger.renamed(_names(run, version, np.unique(ledger.labels).tolist()))
+    return Yardstick(version.number, sorted(set(ledger.labels.tolist()) - {""}), ledger)
 
 
 def _trusted(run: Run, ours: Ledger, served: Witness | None) -> Trusted:

@@ -1,6 +1,5 @@
 """Connects a run to the serving directory: through the gate, or at a person's word."""
 
-from collections.abc import Callable
 from functools import partial
 
 from ...components.core.data.reports import EvaluateReport, ExportReport, SplitReport, TrainReport, Verdict
@@ -11,7 +10,7 @@ from ...components.core.serving.versions import Version
 from ...components.core.store import formats, locations
 from ...components.core.store.keys import digest
 from ...components.core.store.locks import lock
-from ...components.publish import Candidate, force, publish, roll_back
+from ...components.publish import Candidate, Judgement, force, publish, roll_back
 from ..config import Config, flat_settings
 from ..runs.facts import all_runs, load_facts
 from ..runs.outputs import MANIFEST, checked_manifest
@@ -20,8 +19,10 @@ from ..runs.recorded_settings import OPERATIONAL, config_of
 from ..runs.results import refresh_report
 from ..runs.run import Run, serving_of
 
+SHAPING = {"split", "image", "model", "augment", "train"}
 
-def candidate(run: Run, save_ledger: Callable[[str], None]) -> Candidate:
+
+def candidate(run: Run) -> Candidate:
     facts, scores, key = run.facts, run.report(EvaluateReport), run.key("train")
     # The manifests of release 0.1.0 have no recipe.
     training = {"key": key, "recipe": run.report(TrainReport).recipe or key, "settings": _settings_digest(run.config)}
@@ -29,14 +30,12 @@ def candidate(run: Run, save_ledger: Callable[[str], None]) -> Candidate:
     files = {path.removeprefix("saved_model/"): item for path, item in run.manifest(ExportReport).files.items()}
     version = Version(run.key("export"), facts.id, facts.data_day, facts.listed_at, scores.accuracy, training)
     version = version._replace(files=files, renames=run.config.labels.rename)
-    return Candidate(run.saved_model, version, scores, run.report(SplitReport), save_ledger)
+    return Candidate(run.saved_model, version, scores, run.report(SplitReport), partial(_save_ledger, run))
 
 
 def _settings_digest(config: Config) -> str:
     """Of the settings that shape a model. Defaults are left out, so that a release can add a setting."""
-    shaping = config.model_dump(
-        mode="json", include={"split", "image", "model", "augment", "train"}, exclude_defaults=True
-    )
+    shaping = config.model_dump(mode="json", include=SHAPING, exclude_defaults=True)
     return digest({key: value for key, value in flat_settings(shaping).items() if key not in OPERATIONAL})
 
 
@@ -50,24 +49,26 @@ def judge(run: Run, folder: str) -> Verdict:
         return last
     # A version names its run, so the run is on record before its model is published.
     run.save()
-    verdict = _through_the_gate(run)
+    verdict = publish(candidate(run), run.serving, partial(_judgement, run))
     earlier = [*last.earlier, last.model_copy(update={"earlier": []})] if last else []
     verdict = verdict.model_copy(update={"gate": gate.model_dump(), "at": now(), "earlier": earlier})
     formats.write_document(f"{folder}/verdict.json", verdict.model_dump())
     return verdict
 
 
-def _through_the_gate(run: Run) -> Verdict:
-    from . import gating
+def _judgement(run: Run, history: list[Version], served: Version | None) -> Judgement:
+    from .gating import judgement
 
-    ledger = gating.own_ledger(run)
-    judgement = partial(gating.judgement, run, ledger, _settings_digest(run.config))
-    return publish(candidate(run, ledger.save), run.serving, judgement)
+    return judgement(run, _settings_digest(run.config), history, served)
+
+
+def _save_ledger(run: Run, location: str) -> None:
+    from .gating import own_ledger
+
+    own_ledger(run).save(location)
 
 
 def promote(config: Config, run_id: str, reason: str, by: str = "") -> Version:
-    from .gating import own_ledger
-
     check_workdir(config)
     with lock(f"{config.workdir}/locks/workdir", shared=True):
         facts = load_facts(config.workdir, run_id)
@@ -80,9 +81,7 @@ def promote(config: Config, run_id: str, reason: str, by: str = "") -> Version:
                 raise DamagedFile(f"{run.output('export')}/{MANIFEST}", "it is missing")
             run.manifests[run.output("export")] = manifest
             verdict = run.verdict()
-            version = force(
-                candidate(run, own_ledger(run).save), run.serving, verdict.checks if verdict else [], reason, by
-            )
+            version = force(candidate(run), run.serving, verdict.checks if verdict else [], reason, by)
         except (DamagedFile, FileNotFoundError) as error:
             damage = DamagedFile.of(error)
             if not locations.is_inside(damage.location, f"{config.workdir}/steps"):

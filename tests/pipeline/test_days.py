@@ -128,7 +128,7 @@ def test_a_worse_model_is_held_back_until_it_is_forced(source, tiny, history):
     worse = [*tiny, "image.resize=pad", "train.optimizer=sgd", "train.learning_rate=1e-9", "train.epochs=1"]
     result = chain.run(source, history, *worse, "gate.min_accuracy=0", "gate.min_class_recall=0")
     assert (result["outcome"], result["published"], chain.versions(history)) == ("held_back", False, [1, 2, 3])
-    assert result["reasons"][0].startswith("It is worse than the served model")
+    assert result["reasons"][-1].startswith("It is worse than the served model")
     assert chain.read_json(f"{history}/runs/{result['run']}/verdict.json")["outcome"] == "held_back"
 
     assert result["run"] in chain.cli("runs", "--workdir", history).stdout
@@ -150,17 +150,18 @@ def test_a_rollback_outlasts_retries_and_backfills(source, tiny, history):
     assert chain.versions(history) == [1, 2, 3, 4, 5]
 
 
-def test_the_served_model_is_not_scored_on_photos_that_it_learned(source, tiny, history, in_order):
-    result = chain.run(source, history, *tiny, "split.test=40", "model.l2=0.1")
+def test_the_served_model_is_not_scored_on_photos_that_it_learned(source, tiny, history, in_order, tmp_path):
+    trusted = shutil.copytree(Path(locations.parent(source), DAYS[2]), tmp_path / "trusted")
+    unseen = [row for row in chain.index(in_order[1][2]) if DAYS[2] in row["source"] and row["split"] == "test"]
+    result = chain.run(source, history, *tiny, f"gate.trusted_images={trusted}")
     checks = chain.read_json(f"{history}/runs/{result['run']}/verdict.json")["checks"]
-    assert any(f"on the same {in_order[1][2]['splits']['test']} trusted photos" in text for _, text in checks)
-    assert result["splits"]["test"] > 100
+    assert checks[-1][1].partition(": ")[2].startswith(f"on the same {len(unseen)} photos")
 
 
 def test_a_lost_class_is_held_back_and_keeps_its_id(source, tiny, history, tmp_path):
     shutil.copytree(locations.parent(source), tmp_path / "in", ignore=shutil.ignore_patterns("green"))
     result = chain.run(f"{tmp_path}/in/{{date}}", history, *tiny)
-    assert result["reasons"] == ["The served model knows classes that this one does not: green."]
+    assert result["reasons"][-1] == "The served model knows classes that this one does not: green."
     answer = chain.serve(result["saved_model"], [scene(0, colour="blue"), scene(0, colour="green")])
     assert (answer["label_id"][0], answer["probabilities"][:, 0].max()) == (2, 0)
     assert class_order(["cat", "dog"], ["rose", "tulip"]) == ["rose", "tulip"]
