@@ -33,7 +33,7 @@ def day_name(number: int) -> str:
 class Story:
     """One set's photos, arriving over some days. Photos of one subject arrive together."""
 
-    def __init__(self, world: World, name: str, kind: str, random: np.random.Generator) -> None:
+    def __init__(self, world: World, name: str, kind: str, first: int, random: np.random.Generator) -> None:
         self.world, self.name, self.kind, self.random = world, name, kind, random
         rows = np.flatnonzero((world.sets == name) & ~world.is_held)
         self.classes, subjects = np.unique(world.labels[rows]), np.unique(world.subjects[rows], return_inverse=True)[1]
@@ -41,15 +41,18 @@ class Story:
         if kind == "Slow drift":
             place += np.bincount(subjects, self._main_variation(rows)) / np.bincount(subjects)
         rows = rows[np.argsort(place[subjects], kind="stable")]
-        self.size = int(random.choice([40, 60, 90, 120]))
-        first = int(random.choice([100, 150, 250]))
+        # No day is to be empty, however small the set.
+        self.first, self.size = first, min(random.choice([40, 60, 90, 120]), (len(rows) - first) // GOOD_DAYS)
         numbers = np.maximum(0, (np.arange(len(rows)) - first) // self.size + 1)
         self.arriving = Labelled(rows, world.labels[rows], np.array([*map(day_name, numbers)]))
         if kind == "A new class":
             is_late = (self.arriving.labels == random.choice(self.classes)) & (numbers < random.integers(1, 4))
             self.arriving = self.arriving.only(~is_late)
-        share = {"Corrected labels": 0.12, "A steady 5% of wrong labels": 0.05}.get(kind, 0)
-        self.arriving = self.spoilt(self.arriving, random.random(len(self.arriving.rows)) < share)
+        share = {"Corrected labels": 0.15, "A steady 5% of wrong labels": 0.05}.get(kind, 0)
+        is_wrong = random.random(len(self.arriving.rows)) < share
+        if kind == "Corrected labels":
+            is_wrong &= self.arriving.days == day_name(0)
+        self.arriving = self.spoilt(self.arriving, is_wrong)
 
     def _main_variation(self, rows: np.ndarray) -> np.ndarray:
         """Where each photo lies along the direction in which the photos of a class differ most."""
@@ -62,14 +65,14 @@ class Story:
     def good(self, number: int) -> Day:
         photos = self.arriving.only(self.arriving.days <= day_name(number))
         if self.kind == "Corrected labels":
-            is_mended = photos.days < day_name(number)
+            is_mended = photos.rows % GOOD_DAYS < number
             photos = photos._replace(labels=np.where(is_mended, self.world.labels[photos.rows], photos.labels))
         first_day = day_name(max(0, number - WINDOW_DAYS + 1))
         if self.kind == "source.window_days":
             return Day(photos.only(photos.days >= first_day), Scope(first_day))
         if self.kind == "Old days deleted":
             # As a job does that keeps a folder at one size.
-            return Day(photos.only(np.arange(len(photos.rows))[-max(2 * self.size, 250) :]))
+            return Day(photos.only(np.arange(len(photos.rows))[-self.first :]))
         return Day(photos)
 
     def spoilt(self, photos: Labelled, chosen: np.ndarray) -> Labelled:

@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
 def failures(world: World, model: Model, day: Day, published: Published) -> list[str]:
     def yardstick(number: int) -> Yardstick:
         theirs = published[number - 1][1]
-        return Yardstick(number, theirs.trained.classes, theirs.case.ours)
+        return Yardstick(number, theirs.case.accuracy, theirs.trained.classes, theirs.case.ours)
 
     case = model.case._replace(scope=day.scope)
     if published:
@@ -79,11 +79,12 @@ def outcomes(story: Story, bad_kinds: Iterator[str]) -> Iterator[Outcome]:
             branch = after(branch, model)
 
 
-def simulate(world: World, stories: int, seed: int) -> list[Outcome]:
+def simulate(world: World, stories: int, seed: int, first_days: list[int]) -> list[Outcome]:
     names, good_kinds, bad_kinds = map(itertools.cycle, (np.unique(world.sets).tolist(), GOOD_KINDS, BAD_KINDS))
     found = []
     for number in range(stories):
-        found += outcomes(Story(world, next(names), next(good_kinds), np.random.default_rng([seed, number])), bad_kinds)
+        random = np.random.default_rng([seed, number])
+        found += outcomes(Story(world, next(names), next(good_kinds), random.choice(first_days), random), bad_kinds)
     return found
 
 
@@ -107,7 +108,8 @@ def print_tables(found: list[Outcome]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="+", help="two or more sources")
-    parser.add_argument("--stories", type=int, default=84, help="each has five good days, and five or more bad ones")
+    parser.add_argument("--stories", type=int, default=77, help="each has five good days, and five or more bad ones")
+    parser.add_argument("--first-day", type=int, nargs="+", default=[300, 400, 500], help="its sizes, in photos")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for the embedding")
     parser.add_argument(
@@ -115,4 +117,5 @@ if __name__ == "__main__":
     )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        print_tables(simulate(World(options.sets, options.keep or scratch, options.set), options.stories, options.seed))
+        world = World(options.sets, options.keep or scratch, options.set)
+    print_tables(simulate(world, options.stories, options.seed, options.first_day))

@@ -91,7 +91,7 @@ class Witness:
         fitted = replace(fitted, predicted=np.full(len(fitted), ""), is_own=np.zeros(len(fitted), bool))
         tested = self.answers(ours[ours.is_test & (ours.days <= version.data_day)], self._dataset.examples("test"))
         ledger = Ledger.joined([fitted, tested, unknown[~np.isin(unknown.ids, ours.ids)]])
-        return Yardstick(version.number, self.live_classes, ledger)
+        return Yardstick(version.number, version.accuracy, self.live_classes, ledger)
 
 
 def forecast(version: Version, answers: Ledger, classes: list[str]) -> Forecast | None:

@@ -72,7 +72,7 @@ def _yardstick(run: Run, version: Version) -> Yardstick | None:
         run.tell(f"{damage.location} is damaged, so the gate knows less of version {version.number}.")
         return None
     ledger = ledger.renamed(_names(run, version, np.unique(ledger.labels).tolist()))
-    return Yardstick(version.number, sorted(set(ledger.labels.tolist()) - {""}), ledger)
+    return Yardstick(version.number, version.accuracy, sorted(set(ledger.labels.tolist()) - {""}), ledger)
 
 
 def _trusted(run: Run, ours: Ledger, served: Witness | None) -> Trusted:

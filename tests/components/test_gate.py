@@ -40,7 +40,7 @@ def labelled(ledger, labels):
 
 
 def yardstick(ledger, number=2):
-    return Yardstick(number, sorted(set(ledger.labels.tolist())), ledger)
+    return Yardstick(number, 0.9, sorted(set(ledger.labels.tolist())), ledger)
 
 
 def case_of(old=None, new=None, answers=None, before=None, is_trial=False, **more):
@@ -86,6 +86,7 @@ def test_the_best_version_is_the_most_accurate_since_a_person_last_stepped_in():
 def test_a_trial_may_not_lose_a_single_photo_but_a_new_day_may():
     assert "other settings" in failures(case_of(photos(wrong=0.11), new_day(4), is_trial=True))
     assert failures(case_of(photos(), new_day(4), is_trial=True)) == ""
+    assert "89.0% against 90.0%" in failures(case_of(photos(), new_day(4), is_trial=True, accuracy=0.89))
     assert failures(case_of(photos(wrong=0.11), new_day(4))) == ""
     assert failures(case_of(photos(wrong=0.11), new_day(100), is_trial=True)) == ""
 

@@ -14,13 +14,12 @@ from .chances import chance_of_losses
 
 def judge(case: Case, settings: GateSettings) -> list[Finding]:
     """Causes in the data come first, and then what they did to the model."""
-    of_data, of_model = [*classes.cut_short(case)], [quality.accuracy(case.accuracy, settings), quality.skill(case)]
-    of_model += quality.recalls(case, settings)
-    if case.served:
-        of_data += _since_served(case, case.served)
-        of_model.append(regression.against_served(case, case.served, settings))
-    else:
-        of_model.append(Finding(None, "There is no earlier model to compare it with."))
+    of_data = [*classes.cut_short(case), *(_since_served(case, case.served) if case.served else ())]
+    of_model = [quality.accuracy(case.accuracy, settings), *quality.recalls(case, settings)]
+    first = Finding(None, "There is no earlier model to compare it with.")
+    comparison = regression.against_served(case, case.served, settings) if case.served else first
+    # A model that cannot be shown to be as good as the served one has to show its skill by itself.
+    of_model += [quality.skill(case), comparison] if comparison.passed is None else [comparison]
     if case.best:
         # What is too slow to show from one day to the next shows here.
         slow = [photos.vanished(case, case.best), *changed_labels.corrections(case, case.best)]

@@ -17,6 +17,7 @@ class Yardstick(NamedTuple):
     """A version, with its classes under today's names."""
 
     number: int
+    accuracy: float
     classes: list[str]
     """The live ones that have not been retired."""
     ledger: Ledger

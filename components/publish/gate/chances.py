@@ -22,6 +22,12 @@ def chance_of_losses(is_loss: np.ndarray, is_win: np.ndarray, groups: np.ndarray
     return float(betainc(losses / inflation, wins / inflation + 1, 0.5))
 
 
+def rise(differences: np.ndarray, groups: np.ndarray) -> float:
+    """By how many standard errors they lie above zero."""
+    by_group = np.bincount(np.unique(groups, return_inverse=True)[1], differences)
+    return float(by_group.sum() / np.sqrt(np.square(by_group).sum() + 1e-12))
+
+
 def chance_of_so_many(seen: float, among: float, usual_share: float, usual_among: float) -> float:
     """Of at least `seen` in `among`, given a usual share that was itself counted among only `usual_among`."""
     total = max(1, round(among))

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from ...core.runtime.progress import count, some
 from . import remedies
 from .case import Case, Finding, Yardstick
-from .chances import chance_of_losses
+from .chances import rise
 
-# A person may well overrule both models on a few photos.
-LEAST_SPOILT, CHANCE = 0.02, 0.01
+# A person may well overrule a model on a few photos.
+LEAST_SPOILT = 0.02
+# In standard errors: how much more the new labels must be doubted than the old ones were.
+CLEAR = 2
 # When this share of a class takes one other label, the class has changed its meaning.
 WHOLE_CLASS, LEAST_CLASS_PHOTOS = 0.8, 5
 UNDO = "If they were changed by mistake, change them back and run again"
@@ -32,17 +34,14 @@ def corrections(case: Case, yardstick: Yardstick) -> Iterator[Finding]:
         for (old, new), number in moves.items()
         if number >= max(LEAST_CLASS_PHOTOS, WHOLE_CLASS * sizes[old]) and new in yardstick.classes
     ]
-    is_mended = (then.predicted == now.labels) | now.is_right
-    is_spoilt = ((then.predicted == then.labels) | (now.predicted == then.labels)) & ~is_mended
-    spoilt, mended = int(is_spoilt.sum()), int(is_mended.sum())
+    is_judged = now.is_judged & then.is_judged
+    changes = (now.suspicion - then.suspicion)[is_judged]
+    spoilt, mended = int((changes > 0).sum()), int((changes <= 0).sum())
+    fit = f"{mended:,} of them fit held-out predictions better than before, and {spoilt:,} worse"
     if whole:
         yield Finding(False, f"{seen}, so that {some(sorted(set(whole)))} would mean something else.", (UNDO,))
-    elif spoilt - mended >= LEAST_SPOILT * shared and chance_of_losses(is_spoilt, is_mended, now.groups) < CHANCE:
-        text = f"{seen}. Held-out predictions side with the old label for {spoilt:,}, and with the new for {mended:,}."
-        yield Finding(False, text, (UNDO, remedies.MEND_LABELS))
-    elif spoilt or mended:
-        yield Finding(
-            True, f"{seen}. Held-out predictions side with {mended:,} of the changes, and against {spoilt:,}."
-        )
-    else:
+    elif not len(changes):
         yield Finding(None, f"{seen}, and no held-out prediction speaks for or against that.")
+    else:
+        is_spoilt = spoilt - mended >= LEAST_SPOILT * shared and rise(changes, now.groups[is_judged]) > CLEAR
+        yield Finding(not is_spoilt, f"{seen}. {fit}.", (UNDO, remedies.MEND_LABELS))

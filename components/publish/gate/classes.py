@@ -13,9 +13,13 @@ from .chances import chance_of_so_many, weights
 
 # A class with fewer photos cannot be learnt or judged, so it is not missed either.
 LEAST_PHOTOS = 5
+# Nor is one with fewer than this that the served model never got right.
+LEAST_UNLEARNT_PHOTOS = 20
 # Of the photos that a new class and an old one take from each other, a model that tells them apart gets more right.
 TOLD_APART = 0.8
-CHANCE = 0.01
+# A model recognises a class if it gives that answer for this much more of its photos than of the others.
+RECOGNISED = 0.65
+LEAST_SUBJECTS, CHANCE = 3, 0.01
 
 
 def cut_short(case: Case) -> Iterator[Finding]:
@@ -32,64 +36,82 @@ def cut_short(case: Case) -> Iterator[Finding]:
 
 def kept(case: Case, served: Served) -> Iterator[Finding]:
     ledger, present = served.yardstick.ledger, set(case.ours.labels.tolist())
-    sizes = Counter(ledger.labels.tolist())
+    sizes, learnt = Counter(ledger.labels.tolist()), set(ledger.labels[ledger.is_right & ~ledger.is_leaked].tolist())
     missing = [name for name in served.yardstick.classes if name not in present]
-    if lost := [name for name in missing if not 0 < sizes[name] < LEAST_PHOTOS]:
+    least = {name: LEAST_PHOTOS if name in learnt else LEAST_UNLEARNT_PHOTOS for name in missing}
+    if lost := [name for name in missing if not 0 < sizes[name] < least[name]]:
         retire = remedies.rename(dict.fromkeys(lost), case.scope, f"To retire {some(lost)}")
         text = f"The served model knows classes that this one does not: {some(lost)}."
         yield Finding(False, text, (remedies.RESTORE, retire))
     elif served.renumbered:
         yield Finding(False, f"It would change the ids of {some([*served.renumbered])}. The next run will keep them.")
     elif missing:
-        yield Finding(True, f"The classes that it drops had fewer than {LEAST_PHOTOS} photos: {some(missing)}.")
+        yield Finding(True, f"The classes that it drops had too few photos to be learnt: {some(missing)}.")
 
 
 def new(case: Case, served: Served) -> Iterator[Finding]:
     yardstick, ours = served.yardstick, case.ours
     names = sorted(set(ours.labels.tolist()) - set(yardstick.classes))
+    if not names:
+        return
     answered, answers = ours.beside(Ledger.joined([yardstick.ledger, served.answers]))
     distinct, unjudged = [], []
     for name in names:
-        said = answers.predicted[(answered.labels == name) & answers.is_judged]
-        if len(said) < LEAST_PHOTOS:
+        rows = (answered.labels == name) & answers.is_judged
+        said = answers.predicted[rows].tolist()
+        if len(said) < LEAST_PHOTOS or len(np.unique(answered.groups[rows])) < LEAST_SUBJECTS:
             unjudged.append(name)
             continue
-        old, number = Counter(said.tolist()).most_common(1)[0]
-        if not _is_taken_for(old, number, len(said), yardstick.ledger) or _stands_apart(name, old, case, served):
-            distinct.append(name)
+        old, number = Counter(said).most_common(1)[0]
+        is_twin = _is_taken_for(old, number, len(said), yardstick.ledger) and _is_twin(name, old, case, served)
+        if not is_twin:
+            (unjudged if is_twin is None else distinct).append(name)
             continue
         seen = f"version {yardstick.number} takes {number:,} of its {count(len(said), 'photo')} for that"
-        days = ours.days[ours.labels == name]
-        since = f", which begins on {min(days)}," if min(days) else ""
+        first_day = min(ours.days[ours.labels == name])
+        since = f", which begins on {first_day}," if first_day else ""
         merge = remedies.rename({name: old}, case.scope, f"To read {name} as {old}")
         switch = remedies.rename({old: name}, case.scope, f"To call them both {name}")
         yield Finding(False, f"The class {name}{since} looks like {old} under a new name: {seen}.", (merge, switch))
     if distinct:
         yield Finding(True, f"The new classes differ from the old ones: {some(distinct)}.")
     if unjudged:
-        yield Finding(None, f"Too few photos show whether these classes are really new: {some(unjudged)}.")
+        yield Finding(None, f"There is too little to show whether these classes are really new: {some(unjudged)}.")
 
 
 def _is_taken_for(old: str, number: int, among: int, ledger: Ledger) -> bool:
     """Whether the served model gives that answer about as often as for the old class's own photos."""
     own = ledger[(ledger.labels == old) & ledger.is_judged]
     missed = float((~own.is_right).mean()) if len(own) else 0
-    return 2 * number > among and chance_of_so_many(among - number, among, missed, len(own)) > CHANCE
+    return chance_of_so_many(among - number, among, missed, len(own)) > CHANCE
 
 
-def _stands_apart(name: str, old: str, case: Case, served: Served) -> bool:
-    """A real class can resemble an old one. Then the candidate tells them apart, and the old one goes on."""
-    ours = case.ours
-    if old not in ours.labels:
-        return False
-    pair = ours[np.isin(ours.labels, [name, old]) & np.isin(ours.predicted, [name, old])]
-    shares = [pair.is_right[pair.labels == label] for label in (name, old)]
-    # Without predictions for both there is nothing to hold against it.
-    if all(map(len, shares)) and np.mean([share.mean() for share in shares]) < TOLD_APART:
-        return False
-    added, before = served.answers, served.yardstick.ledger
-    others = added[np.isin(added.labels, served.yardstick.classes)]
-    if old in others.labels or not len(others):
+def _is_twin(name: str, old: str, case: Case, served: Served) -> bool | None:
+    """A real class can resemble an old one. But then the old one goes on, and the candidate tells them apart.
+
+    None if it cannot, and the served model has trouble telling the old one from the others too.
+    """
+    if _has_stopped(name, old, case, served):
         return True
-    # A change of camera along with the name would also tell them apart, but the old name would have stopped.
-    return (1 - (before.labels == old).mean()) ** weights(others.groups).sum() > CHANCE / 10
+    pair = case.ours[np.isin(case.ours.labels, [name, old]) & np.isin(case.ours.predicted, [name, old])]
+    hits = [pair.is_right[pair.labels == label] for label in (name, old)]
+    if all(map(len, hits)) and np.mean([hit.mean() for hit in hits]) >= TOLD_APART:
+        return False
+    before = served.yardstick.ledger[served.yardstick.ledger.is_judged]
+    is_old, is_answer = before.labels == old, before.predicted == old
+    found, claimed = (is_answer[rows].sum() / max(1, rows.sum()) for rows in (is_old, ~is_old))
+    return True if all(map(len, hits)) and found - claimed >= RECOGNISED else None
+
+
+def _has_stopped(name: str, old: str, case: Case, served: Served) -> bool:
+    """Whether the old name is gone, or is missing from more photos than chance allows since the new one began."""
+    if old not in case.ours.labels:
+        return True
+    added, before = served.answers, served.yardstick.ledger
+    since = added[added.days >= min(case.ours.days[case.ours.labels == name])]
+    others = since[np.isin(since.labels, served.yardstick.classes)]
+    # A day that brings only the new class says nothing of the old one.
+    if old in others.labels or not len(others):
+        return False
+    witnesses = weights(since.groups[(since.labels == name) | np.isin(since.labels, others.labels)]).sum()
+    return bool((1 - (before.labels == old).mean()) ** witnesses < CHANCE)

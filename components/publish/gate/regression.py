@@ -10,18 +10,26 @@ from ...core.runtime.progress import count
 from ...core.settings import GateSettings
 from . import remedies
 from .case import Case, Finding, Served, Yardstick
-from .chances import chance_of_losses
+from .chances import chance_of_losses, rise
 
 # A net loss below this share of the photos is not worth keeping a day's photos out for, however sure it is.
 LEAST_LOSS = 0.02
 # With this share of photos and labels in common, a run with other settings is a trial of those settings.
 TRIAL_SHARE = 0.95
+# Fewer photos can show that a model is much worse, but not that it is as good.
+LEAST_PHOTOS = 30
+SAME_PHOTOS = "which had these photos and other settings"
 
 
 def against_served(case: Case, served: Served, settings: GateSettings) -> Finding:
     name, ledger = "the served model", served.yardstick.ledger
     ours, theirs = _trusted(case.ours, served.yardstick)
     is_trial = served.has_other_settings and len(ours) >= TRIAL_SHARE * max(len(case.ours), len(ledger))
+    # Cross-validation and a test split give figures that do not compare.
+    are_alike = case.ours.is_own.all() == ledger.is_own.all()
+    if is_trial and are_alike and case.accuracy < served.yardstick.accuracy:
+        scores = f"it scores {case.accuracy:.1%} against {served.yardstick.accuracy:.1%}"
+        return Finding(False, f"It is worse than {name}, {SAME_PHOTOS}: {scores}.", (remedies.TRIAL,))
     ours, theirs = _comparable(ours, theirs, served.yardstick)
     if len(ours):
         finding = compared(ours, theirs, name, "trusted photo", settings, is_trial)
@@ -40,6 +48,17 @@ def against_best(case: Case, best: Yardstick, settings: GateSettings) -> Finding
     return compared(ours, theirs, f"version {best.number}, the best recent one", "trusted photo", settings)
 
 
+def unsettling(case: Case, yardstick: Yardstick) -> float:
+    """By how many standard errors the model doubts trusted labels more than the version did.
+
+    Wrong labels do this long before they cost a clear number of photos.
+    """
+    ours, theirs = _trusted(case.ours, yardstick)
+    rows = ours.is_judged & theirs.is_judged & ~(ours.is_leaked | theirs.is_leaked)
+    rows &= np.isin(ours.predicted, yardstick.classes)
+    return rise((ours.suspicion - theirs.suspicion)[rows], ours.groups[rows])
+
+
 def compared(
     ours: Ledger, theirs: Ledger, name: str, noun: str, settings: GateSettings, is_trial: bool = False
 ) -> Finding:
@@ -51,7 +70,9 @@ def compared(
     if chance < settings.significance and losses - wins >= LEAST_LOSS * len(ours):
         return Finding(False, f"It is worse than {name}: {changes} (p = {chance:.2g}).")
     if is_trial and losses > wins:
-        return Finding(False, f"It is worse than {name}, which had these photos and other settings: {changes}.")
+        return Finding(False, f"It is worse than {name}, {SAME_PHOTOS}: {changes}.")
+    if len(ours) < LEAST_PHOTOS:
+        return Finding(None, f"Too few photos compare it with {name}: {changes}.")
     return Finding(True, f"It is {'no worse' if wins >= losses else 'not clearly worse'} than {name}: {changes}.")
 
 
