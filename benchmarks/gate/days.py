@@ -133,6 +133,17 @@ def renamed(story: Story, number: int) -> Iterator[Day]:
     )
 
 
+def unsorted(story: Story, number: int) -> Iterator[Day]:
+    yield story.with_batch(number, lambda batch: batch._replace(labels=np.full(len(batch.rows), "unsorted")))
+
+
+def one_class_misfiled(story: Story, number: int) -> Iterator[Day]:
+    one, other = story.some_classes(story.good(number).photos, 2)
+    yield story.with_batch(
+        number, lambda batch: batch._replace(labels=np.where(batch.labels == one, other, batch.labels))
+    )
+
+
 def lost_photos(story: Story, number: int) -> Iterator[Day]:
     day = story.good(number)
     is_kept = story.random.random(len(day.photos.rows)) < story.random.uniform(0.1, 0.5)
@@ -176,10 +187,12 @@ def trial(story: Story, number: int) -> Iterator[Day]:
 # Each gives the days from `number` on. A gradual one goes on until a day is held back.
 BAD_KINDS = {
     "Two classes swapped": swapped,
+    "One class filed under another": one_class_misfiled,
     "Labels shuffled": scrambled,
     "Every label wrong": all_wrong,
     "40% of a day's labels wrong": partly_wrong,
     "A class under a new name": renamed,
+    "Unsorted photos as a class": unsorted,
     "50 to 90% of the photos lost": lost_photos,
     "Another 9% of old labels go bad": old_labels_decay,
     "New labels get 9% worse each day": new_labels_decay,

@@ -1,7 +1,7 @@
 """The settings of each step. `docs/settings.md` is made from the descriptions here."""
 
 import re
-from datetime import date, timedelta
+from datetime import date
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -56,13 +56,6 @@ class SourceSettings(Settings):
         if not all(found):
             raise ValueError("a day is written as YYYY-MM-DD")
         return sorted({date(*map(int, match.group("Y", "m", "d"))) for match in found if match})
-
-    def first_day(self, last_day: str) -> str:
-        """The day on which the window begins. Empty without a window."""
-        if not (self.window_days and last_day):
-            return ""
-        last = date.fromisoformat(last_day)
-        return str(last - timedelta(min(self.window_days, last.toordinal()) - 1))
 
 
 class LabelSettings(Settings):

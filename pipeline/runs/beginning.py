@@ -103,6 +103,7 @@ def new_run(request: Request) -> Run:
         known_classes=known,
         served_number=served.number if served else None,
         notices=notices,
+        first_day=listing.first_day,
         code=dict(CODE_VERSIONS),
     )
     run = Run(config, facts, listing, is_named=run_id is not None)

@@ -39,6 +39,8 @@ class RunFacts:
     served_number: int | None
     """What was served when the run began."""
     notices: list[str]
+    first_day: str = ""
+    """Where its window began, if it had one."""
     code: dict[str, int] = field(default_factory=dict)
     """The versions of the code that began it."""
     steps: dict[str, StepEntry] = field(default_factory=dict)

@@ -28,8 +28,7 @@ def own_ledger(run: Run) -> Ledger:
 def judgement(run: Run, settings_digest: str, history: list[Version], served: Version | None) -> Judgement:
     ours, scores, config = own_ledger(run), run.report(EvaluateReport), run.config
     skipped = tuple(map(str, config.source.skip_days))
-    first_day = config.source.first_day(run.facts.day or run.facts.data_day)
-    scope = Scope(first_day, skipped, tuple(config.labels.rename.items()))
+    scope = Scope(run.facts.first_day, skipped, tuple(config.labels.rename.items()))
     case, witness, earlier = Case(ours, scores.accuracy, scores.basis, scores.per_class, scope=scope), None, None
     if served:
         folder = run.serving.folder(served.number)

@@ -157,6 +157,12 @@ def test_a_new_class_that_resembles_an_old_one_passes_if_both_go_on():
     assert "looks like a under a new name" in found(learnt, day[day.labels != "a"])
 
 
+def test_a_folder_of_unsorted_photos_is_no_class():
+    answers = replace(new_day(), labels=np.full(100, "unsorted"))
+    old = replace(photos(), predicted=np.where(ROWS % 7 == 0, "unsorted", photos().predicted))
+    assert "unsorted seems to hold photos of the others" in failures(case_of(old, answers))
+
+
 def test_classes_keep_their_ids():
     case = case_of()
     assert "change the ids of b" in failures(case._replace(served=case.served._replace(renumbered=("b",))))

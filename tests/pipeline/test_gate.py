@@ -197,7 +197,9 @@ def test_a_retired_class_is_not_offered_and_a_new_one_passes(root, run):
 def test_a_sliding_window_passes_and_the_gate_outlasts_a_clean(root, run):
     clean(load_config(workdir=root / "work"), 1, 1)
     write_digits(root / "in" / BAD_DAY, 420, 560)
-    result = run("source.window_days=5")
+    # An empty folder moves the window on too.
+    (root / "in/2026-03-08").mkdir()
+    result = run("source.window_days=6")
     assert result["version"] == 3
     assert "No photo of version 2 has vanished" in extra(root, result, "model_card.md")
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import date
+from datetime import date, timedelta
 from functools import partial
 from typing import NamedTuple
 
@@ -27,6 +27,8 @@ Found = tuple[str | None, Entry]
 class Listing(NamedTuple):
     entries: list[Entry]
     notices: list[str]
+    first_day: str
+    """Where `source.window_days` begins. Empty without it."""
     last_day: str
     """The newest day that has files or is skipped. A run that skips a day is no older than one that took it in."""
 
@@ -41,7 +43,7 @@ def list_source(
     renames: Renames | None = None,
 ) -> Listing:
     """Everything in `source` up to and including `day`, except for what lies in an `excluded` folder."""
-    partitions, notices = _partitions(source, day, settings)
+    partitions, first_day, notices = _partitions(source, day, settings)
     skipped = sorted({partition.day for partition in partitions} & set(map(str, settings.skip_days)))
     partitions = [partition for partition in partitions if partition.day not in skipped]
     if skipped and not partitions:
@@ -62,14 +64,15 @@ def list_source(
         entries, ungrouped = _grouped(entries, settings.group_pattern)
         notices += ungrouped
     entries.sort(key=lambda entry: (entry.day, entry.source))
-    return Listing(entries, notices + unused + merged, max([entries[-1].day, *skipped]))
+    return Listing(entries, notices + unused + merged, first_day, max([entries[-1].day, *skipped]))
 
 
-def _partitions(source: str, day: date | None, settings: SourceSettings) -> tuple[list[Partition], list[str]]:
+def _partitions(source: str, day: date | None, settings: SourceSettings) -> tuple[list[Partition], str, list[str]]:
+    """The days in the window, the day on which that begins, and notices."""
     if not is_dated(source):
         if name := next((name for name in ("window_days", "skip_days") if getattr(settings, name)), None):
             raise InputError(f"source.{name} needs a source with {{date}} in it, and {source} has none.")
-        return [Partition("", source)], []
+        return [Partition("", source)], "", []
     partitions, notices = find_partitions(source)
     today = latest_day()
     future = [partition.location for partition in partitions if partition.day > today]
@@ -79,13 +82,14 @@ def _partitions(source: str, day: date | None, settings: SourceSettings) -> tupl
     if future:
         notices.append(f"Left out, because their date lies in the future: {some(future, 3)}. Is it mistyped?")
     last = min(str(day), today) if day else partitions[-1].day
-    first = settings.first_day(last)
+    end, days = date.fromisoformat(last), settings.window_days
+    first = str(end - timedelta(min(days, end.toordinal()) - 1)) if days else ""
     chosen = [partition for partition in partitions if first <= partition.day <= last]
     if not chosen:
         period = f"from {first} to {last}" if first else f"on or before {last}"
         span = f"from {partitions[0].day} to {partitions[-1].day}"
         raise InputError(f"{source} has no day {period}. Its days run {span}.")
-    return chosen, notices
+    return chosen, first, notices
 
 
 def _find(partition: Partition, settings: SourceSettings, packs_dir: str, excluded: Sequence[str]) -> list[Found]:

@@ -1,6 +1,6 @@
 """Decides whether a model may be served. It reads only tables and figures, and touches no file.
 
-`docs/gate.md` describes each check, and `benchmarks/gate.py` measures what the limits here let through.
+`docs/gate.md` describes each check, and `make bench-gate` measures what the limits here let through.
 """
 
 from collections.abc import Iterator
@@ -37,6 +37,7 @@ def _since_served(case: Case, served: Served) -> Iterator[Finding]:
         return
     yield photos.vanished(case, served.yardstick)
     yield from classes.new(case, served)
+    yield from classes.mixed(case, served)
     yield from classes.kept(case, served)
     for finding in (*changed_labels.corrections(case, served.yardstick), *new_labels.believable(case, served)):
         if finding.passed is False and _beats_served_on_trusted_images(case.trusted):

@@ -20,6 +20,8 @@ TOLD_APART = 0.8
 # A model recognises a class if it gives that answer for this much more of its photos than of the others.
 RECOGNISED = 0.65
 LEAST_SUBJECTS, CHANCE = 3, 0.01
+# A new class may take this share of the photos that were sure before, and more if it gets so many right for each.
+MOST_TAKEN, HITS_PER_TAKEN, SURE = 0.03, 4, 0.15
 
 
 def cut_short(case: Case) -> Iterator[Finding]:
@@ -77,6 +79,21 @@ def new(case: Case, served: Served) -> Iterator[Finding]:
         yield Finding(True, f"The new classes differ from the old ones: {some(distinct)}.")
     if unjudged:
         yield Finding(None, f"There is too little to show whether these classes are really new: {some(unjudged)}.")
+
+
+def mixed(case: Case, served: Served) -> Iterator[Finding]:
+    """A folder such as `unsorted` is no class. A model that learns it as one gives that answer for the old classes."""
+    ours, theirs = case.ours.beside(served.yardstick.ledger)
+    is_sure = (ours.labels == theirs.labels) & theirs.is_right & (theirs.suspicion < SURE) & ours.is_judged
+    taken, hits = Counter(ours.predicted[is_sure].tolist()), Counter(case.ours.labels[case.ours.is_right].tolist())
+    for name in sorted(taken.keys() - {*served.yardstick.classes}):
+        least = max(LEAST_PHOTOS, MOST_TAKEN * ours.is_judged.sum(), hits[name] / HITS_PER_TAKEN)
+        if taken[name] >= least:
+            seen = (
+                f"this model gives that answer for {count(taken[name], 'trusted photo')} that the served one is sure of"
+            )
+            retire = remedies.rename({name: None}, case.scope, f"To leave {name} out")
+            yield Finding(False, f"The new class {name} seems to hold photos of the others: {seen}.", (retire,))
 
 
 def _is_taken_for(old: str, number: int, among: int, ledger: Ledger) -> bool:

@@ -57,7 +57,7 @@ def _for_each(limit: float, tries: int) -> float:
 
 def _doubted(answers: Ledger, ours: Ledger, usual: Usual, limit: float) -> Ledger | None:
     """The part of these photos whose labels go against the served model most clearly, if any does."""
-    parts = [(answers[np.isin(answers.labels, names)]) for names in _suspect_classes(answers)]
+    parts = [answers[np.isin(answers.labels, names)] for names in _suspect_classes(answers)]
     limits = [limit, *[_for_each(limit, len(np.unique(answers.labels)))] * len(parts)]
     found = [
         (surprise, part)
