@@ -1,7 +1,7 @@
 """What an Airflow run stands for: which Photomill runs belong to it, and which day it is for."""
 
 import re
-from datetime import date, timedelta
+from datetime import UTC, date, time, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -23,6 +23,12 @@ def belongs_to(name: str, dag_id: str, run_id: str) -> bool:
     return bool(is_of_a_try) or name == safe_run_id(f"{dag_id}-{run_id}")
 
 
+def dag_of(name: str, run_id: str) -> str | None:
+    """The DAG to whose run `run_id` the run `name` belongs, if any. A name begins with its DAG's id."""
+    beginnings = (name[: dash.start()] for dash in re.finditer("-", name))
+    return next((dag_id for dag_id in beginnings if belongs_to(name, dag_id, run_id)), None)
+
+
 def _stem(dag_id: str, run_id: str) -> str:
     """Short enough to stay a safe name with the try's digits after it."""
     name = safe_run_id(f"{dag_id}-{run_id}")
@@ -38,9 +44,12 @@ def day_of_run(run: Any, asked: str | None, timezone: str, source_is_dated: bool
         return None
     zone = ZoneInfo(timezone)
     if run.run_type in ("scheduled", "backfill") and run.data_interval_end:
-        # The last day that was complete when the interval closed. On a daily schedule it is the logical date.
+        # The last day that was complete when the interval closed.
         return run.data_interval_end.astimezone(zone).date() - timedelta(days=1)
     if asked:
         return date.fromisoformat(asked)
-    # A manual run's interval ends before its logical date, which is not what someone who picks a date means.
-    return run.logical_date.astimezone(zone).date() if run.logical_date else None
+    if not run.logical_date:
+        return None
+    # Airflow reads a bare date, as in `airflow dags test daily 2026-03-01`, as midnight in UTC.
+    in_utc = run.logical_date.astimezone(UTC)
+    return (in_utc if in_utc.time() == time() else in_utc.astimezone(zone)).date()

@@ -7,13 +7,16 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from ...components.core.runtime.errors import InputError
-from .options import AsJson, ConfigFile, Day, Images, Model, Overrides, RunId, Until, Workdir, configured
+from .options import AsJson, ConfigFile, Day, FailIfHeld, Images, Model, Overrides, RunId, Until, Workdir, configured
 
 if TYPE_CHECKING:
+    from ...components.core.data.reports import RunResult
     from ..config import Config
+
+HELD_STATUS = 3
 
 
 def run(
@@ -24,10 +27,14 @@ def run(
     overrides: Overrides = None,
     until: Until = "publish",
     run_id: RunId = None,
+    fail_if_held: FailIfHeld = False,
     as_json: AsJson = False,
 ) -> None:
     """Turn labelled photos into a checked, published SavedModel."""
-    _run(configured(config, overrides, images=images, workdir=workdir), day, until, run_id, as_json, resume=False)
+    settings = configured(config, overrides, images=images, workdir=workdir)
+    result = _run(settings, day, until, run_id, as_json, resume=False)
+    if fail_if_held:
+        _exit_if_held(result)
 
 
 def demo(
@@ -43,6 +50,22 @@ def demo(
     _run(configured(None, overrides, workdir=workdir, defaults=DEMO_DEFAULTS), day, until, None, as_json, resume=False)
 
 
+def publish(
+    images: Images = None,
+    workdir: Workdir = None,
+    config: ConfigFile = None,
+    day: Day = None,
+    overrides: Overrides = None,
+    run_id: RunId = None,
+    fail_if_held: FailIfHeld = False,
+    as_json: AsJson = False,
+) -> None:
+    settings = configured(config, overrides, images=images, workdir=workdir)
+    result = _run(settings, day, "publish", run_id, as_json, resume=True)
+    if fail_if_held:
+        _exit_if_held(result)
+
+
 def step_command(name: str) -> Callable[..., None]:
     def step(
         images: Images = None,
@@ -56,7 +79,7 @@ def step_command(name: str) -> Callable[..., None]:
         settings = configured(config, overrides, images=images, workdir=workdir)
         _run(settings, day, name, run_id, as_json, resume=name != "convert")
 
-    return step
+    return publish if name == "publish" else step
 
 
 def airflow(
@@ -78,7 +101,7 @@ def airflow(
     serve(settings, home, port)
 
 
-def _run(config: "Config", day: str | None, until: str, run_id: str | None, as_json: bool, resume: bool) -> None:
+def _run(config: "Config", day: str | None, until: str, run_id: str | None, as_json: bool, resume: bool) -> "RunResult":
     from ...components.core.runtime.cluster import CONTAINED
     from .. import runner
     from . import display
@@ -92,6 +115,14 @@ def _run(config: "Config", day: str | None, until: str, run_id: str | None, as_j
             display.summary(result, to_stderr=as_json)
         if as_json:
             print(json.dumps(result))
+    return result
+
+
+def _exit_if_held(result: "RunResult") -> None:
+    from ..runs.queries import is_held
+
+    if is_held(result):
+        raise Exit(HELD_STATUS)
 
 
 def predict(

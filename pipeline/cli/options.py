@@ -20,6 +20,11 @@ Model = Annotated[
     str | None, Option(metavar="DIR", help="A SavedModel or a serving directory.", show_default="the served model")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+FailIfHeld = Annotated[bool, Option("--fail-if-held", help="Exit with status 3 if the gate holds the model back.")]
+OnEngine = Annotated[
+    bool, Option("--on-engine", help="Run where `publish` runs, for a work directory that only the cluster can reach.")
+]
+By = Annotated[str, Option(metavar="NAME", help="Who. It is recorded with the version.", show_default="your user name")]
 Reason = Annotated[str, Option(help="Why. It is recorded with the version.")]
 
 

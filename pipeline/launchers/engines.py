@@ -42,6 +42,15 @@ def run_on_engine(
     return results[-1]
 
 
+def run_beside_publish(config: Config, command: str, *arguments: str) -> Any:
+    """Run a command on versions where `publish` runs, and return its JSON. None if that is here."""
+    if not (members := _members(config, "publish")):
+        return None
+    inner = as_arguments(config.model_copy(update={"launch": LaunchSettings()}))
+    name = f"photomill-{command}-{uuid.uuid4().hex[:10]}"
+    return _launch(config, "publish", Launch(name, "", [command, *inner, "--json", *arguments], *members))
+
+
 def _goes_along(config: Config, step: str, following: str) -> bool:
     """Whether the following step's launch can make this one too, which saves starting one for each."""
     is_alike = _members(config, step) == _members(config, following)
@@ -62,8 +71,8 @@ def _members(config: Config, step: str) -> tuple[list[str], dict[str, Resources]
     return roles, {role: launch.resources_of(step, *like.get(role, ()), role) for role in roles}
 
 
-def _launch(config: Config, step: str, launch: Launch) -> RunResult:
-    def attempt(_: int) -> RunResult:
+def _launch(config: Config, step: str, launch: Launch) -> Any:
+    def attempt(_: int) -> Any:
         log.info(f"Starting {launch.name} on {config.launch.engine}")
         this = launch._replace(attempt=uuid.uuid4().hex[:12])
         return follow(_engine(this, config.launch), this)

@@ -2,9 +2,8 @@
 
 import json
 import time
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from ...components.core.data.reports import RunResult
 from ...components.core.runtime import cluster
 from ...components.core.runtime.errors import InputError, PhotomillError
 from ...components.core.runtime.parallel import thread_limits
@@ -12,7 +11,8 @@ from ...components.core.runtime.progress import log
 from .processes import ERROR_PREFIX, cleaning_up, error_of, first_failure
 from .settings import Resources
 
-RESULT_PREFIX = '{"run": '
+# How the JSON of a run, of a version and of a list of versions begins.
+RESULT_PREFIXES = ('{"run": ', '{"version": ', '[{"version": ', "[]")
 # How long the engine may be out of reach, and how long members may outlast a chief that has succeeded.
 OUTAGE_SECONDS, STRAGGLER_SECONDS = 300, 30
 
@@ -57,7 +57,7 @@ class Engine(Protocol):
         """End the launch and delete it, if it is there."""
 
 
-def follow(engine: Engine, launch: Launch) -> RunResult:
+def follow(engine: Engine, launch: Launch) -> Any:
     """Start a launch, show its log, and return the chief's result. Nothing of it stays on the engine."""
     with cleaning_up():
         engine.remove()
@@ -71,7 +71,7 @@ def follow(engine: Engine, launch: Launch) -> RunResult:
                 log.warning(f"{launch.name} may be left behind. {error}")
 
 
-def _watch(engine: Engine, launch: Launch) -> RunResult:
+def _watch(engine: Engine, launch: Launch) -> Any:
     members = [_Followed(f"{role} {rank}" if len(launch.roles) > 1 else "") for rank, role in enumerate(launch.roles)]
     start = reached = chief_seen = time.monotonic()
     while True:
@@ -109,15 +109,15 @@ class _Followed:
         if lines:
             # A log that has shrunk was rotated.
             for line in lines[len(self.lines) if len(lines) >= len(self.lines) else 0 :]:
-                if not line.startswith((RESULT_PREFIX, ERROR_PREFIX)):
+                if not line.startswith((*RESULT_PREFIXES, ERROR_PREFIX)):
                     log.info(f"[{self.name}] {line}" if self.name else line)
             self.lines = lines
         if seen.status is None and seen.note not in ("", self.note):
             log.info(f"  waiting: {seen.note}")
         self.status, self.note = seen.status, seen.note
 
-    def result(self, launch: str) -> RunResult:
-        if text := self._last(RESULT_PREFIX):
+    def result(self, launch: str) -> Any:
+        if text := self._last(RESULT_PREFIXES):
             return json.loads(text)
         raise PhotomillError(f"{launch} has ended, but its log has no result.")
 
@@ -125,5 +125,5 @@ class _Followed:
         ending = f"{self.name or launch} ended with status {self.status}. {self.note}".strip()
         return self._last(ERROR_PREFIX).removeprefix(ERROR_PREFIX) or ending
 
-    def _last(self, prefix: str) -> str:
+    def _last(self, prefix: str | tuple[str, ...]) -> str:
         return next((line for line in reversed(self.lines) if line.startswith(prefix)), "")

@@ -1,6 +1,7 @@
 """Looks up runs, versions and models for the commands that do not run the chain."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 from ...components.core.runtime.errors import InputError, PhotomillError
@@ -9,8 +10,9 @@ from ...components.core.serving.fate import fate_of
 from ...components.core.serving.saved_model import GRAPH
 from ...components.core.serving.versions import Serving, Version
 from ...components.core.store import locations, storage
+from ..airflow.dag_runs import dag_of
 from ..config import Config
-from .facts import RunFacts, all_runs
+from .facts import RunFacts, all_runs, load_facts
 from .run import Run, serving_of
 
 
@@ -42,12 +44,30 @@ def list_versions(config: Config) -> list[dict[str, Any]]:
     serving = serving_of(config)
     states = dict.fromkeys(serving.numbers(), "kept")
     states[max(states, default=0)] = "served"
-    rows = []
-    for version in serving.history():
-        row = {"version": version.number, "state": states.get(version.number, "removed"), "run": version.run}
-        row |= {"accuracy": version.accuracy, "action": version.action, "at": version.at[:19]}
-        rows.append(row | {"by": version.by, "reason": version.reason})
-    return rows
+    return [version_row(version, states.get(version.number, "removed")) for version in serving.history()]
+
+
+def version_row(version: Version, state: str) -> dict[str, Any]:
+    row = {"version": version.number, "state": state, "run": version.run, "date": version.data_day or None}
+    row |= {"accuracy": version.accuracy, "action": version.action, "at": version.at[:19]}
+    return row | {"by": version.by, "reason": version.reason}
+
+
+def is_held(result: Mapping[str, Any]) -> bool:
+    """Whether the gate held a run's model back, and it is not served all the same."""
+    return result.get("outcome") == "held_back" and result.get("state") not in ("served", "promoted", "restored")
+
+
+def find_run(config: Config, name: str) -> str:
+    """The run called `name`, or else the last try that made a model in the Airflow run of that id."""
+    if load_facts(config.workdir, name):
+        return name
+    tries = [facts for facts in all_runs(config.workdir) if "export" in facts.steps and dag_of(facts.id, name)]
+    tries.sort(key=lambda facts: facts.listed_at)
+    if len({dag_of(facts.id, name) for facts in tries}) > 1:
+        names = ", ".join(facts.id for facts in tries)
+        raise InputError(f"Several DAGs have a run {name} in {config.workdir}. Name one of these: {names}.")
+    return tries[-1].id if tries else name
 
 
 def recorded_run(facts: RunFacts, config: Config) -> Run:

@@ -18,6 +18,8 @@ DagRun = namedtuple("DagRun", "run_type logical_date data_interval_end")
         ("backfill", "03-01T00:00", "03-02T00:00", "2026-05-05", "UTC", "2026-03-01"),
         ("manual", "03-02T15:00", "03-02T00:00", None, "UTC", "2026-03-02"),
         ("manual", "03-02T15:00", "03-02T00:00", "2026-01-05", "UTC", "2026-01-05"),
+        ("manual", "03-02T00:00", None, None, "America/New_York", "2026-03-02"),
+        ("manual", "03-02T01:00", None, None, "America/New_York", "2026-03-01"),
         ("manual", None, None, None, "UTC", "None"),
     ],
 )
