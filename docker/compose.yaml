@@ -61,6 +61,11 @@ services:
     <<: *airflow
     command: [dag-processor]
 
+  # The DAGs defer nothing, but the dashboard shows a missing triggerer as a fault.
+  triggerer:
+    <<: *airflow
+    command: [triggerer, --skip-serve-logs]
+
   serving:
     image: tensorflow/serving:2.21.0
     user: "1000"

@@ -1,170 +1,157 @@
-"""Builds an Airflow DAG from a config file. Parsing reads that file and nothing else."""
+"""Builds the DAGs of a config file: the daily one, and its serving DAG. Parsing reads that file and nothing else."""
 
-import json
-import os
-import subprocess
-import sys
-import tempfile
-from collections.abc import Sequence
+import re
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pendulum
-from airflow.sdk import DAG, Asset, AssetAlias, CronDataIntervalTimetable, Param, get_current_context, task
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk import DAG, CronDataIntervalTimetable, get_current_context, task
 
-from ...components.core.data.reports import RunResult
-from ...components.core.models.catalog import BACKBONES
 from ...components.core.runtime.errors import InputError
-from ...components.core.sources.partitions import is_dated
-from ..config import DEMO_SOURCE, Config, load_config
-from ..demo import DEMO_DEFAULTS
-from ..launchers.processes import CLEAN_UP_SECONDS, ERROR_PREFIX, child, error_of
+from ...components.core.store.keys import digest
 from ..launchers.settings import TRAINING
 from ..runs.run import serving_of
 from ..step_names import PURPOSES
 from ..steps import STEPS, waves
-from .dag_runs import day_of_run, name_of_try
+from . import serving_dag, trigger_form
+from .announcements import announcing
+from .names import DECIDE, SERVING_TAG, TAG, WORKDIR, serving_dag_id
+from .notes import explaining_failure
+from .project import Project
+from .step_task import run_step
+from .timetable import PhotoDays
 
 SUFFIX = ".photomill.yaml"
-# Trigger form fields that override a setting. None is free text, so the right to trigger is no right to run code.
-OVERRIDES = {"backbone": "model.backbone", "mode": "train.mode", "epochs": "train.epochs", "workers": "train.workers"}
-AS_CONFIGURED = "as configured"
+NOT_IN_AN_ID = re.compile(r"[^\w.-]+|\.\.+")
 DOCS = """### Photomill
 
 Trains a classifier on the labelled photos in `{images}`, checks it, and publishes it to `{serving}` if the gate passes.
 Open a run's **Report** tab for its verdict.
 
-- A scheduled or backfill run for a day uses the photos up to that day. Days can run in any order or together.
+- A run whose model is held back fails, and the DAG `{serving_dag}` asks whether to promote it. Roll back there too.
+- A scheduled or backfill run uses the photos up to the day in its id. Days can run in any order or together.
 - A manual run uses its `date` parameter, else its logical date, else all photos.
 - A run keeps the photos and settings that `convert` found. Clear `convert` to take in new ones. Work is reused.
 """
 
 
-def build_dags(folder: str | Path) -> list[DAG]:
-    """One DAG per `<dag id>.photomill.yaml` in `folder`, or one on the demo data if there is no such file."""
+def build_dags(folder: str | Path, **options: Any) -> list[DAG]:
+    """`build_dag` for each `<dag id>.photomill.yaml` in `folder`, or for the demo data if there is no such file."""
+    # Editors and archivers leave hidden copies beside a file.
+    files = {file.name.removesuffix(SUFFIX): file for file in sorted(Path(folder).glob(f"[!.]*{SUFFIX}"))}
     dags = []
-    for file in sorted(Path(folder).glob(f"*{SUFFIX}")):
-        dag_id = file.name.removesuffix(SUFFIX)
+    for name, file in files.items():
         try:
-            dags.append(build_dag(dag_id, file))
-        except InputError as error:
-            dags.append(_failing_dag(dag_id, str(error)))
-    return dags or [build_dag("photomill", None)]
+            if owner := next((other for other in files if serving_dag_id(other) == name), None):
+                raise InputError(f"{file}: The id {name} belongs to the serving DAG of {owner}. Rename the file.")
+            dags.append(build_dag(name, file, **options))
+        except Exception as error:
+            # An import error would take every other config's DAGs down too.
+            message = str(error) if isinstance(error, InputError) else f"{file}: {error}"
+            is_free = not NOT_IN_AN_ID.search(name) and name not in map(serving_dag_id, files)
+            dag_id = name if is_free else f"{NOT_IN_AN_ID.sub('_', name)[:200]}_{digest(name)[:6]}"
+            dags.append(_failing_dag(dag_id, message, options))
+    return dags or [build_dag("photomill", None, **options)]
 
 
-def _failing_dag(dag_id: str, message: str) -> DAG:
-    """Stands in for a DAG whose config is wrong. An import error would take the other DAGs down with it."""
+def build_dag(dag_id: str, config_file: str | Path | None, **options: Any) -> DAG:
+    """Register the daily DAG and its serving DAG, and return the first.
 
-    def check_config() -> None:
-        raise AirflowFailException(message)
+    Both get `options`, which are arguments of `DAG` such as `default_args`, `on_failure_callback` and `access_control`.
+    """
+    if NOT_IN_AN_ID.search(dag_id):
+        rule = "which takes only letters, digits, dashes, underscores and single dots"
+        raise InputError(f"{config_file}: {dag_id!r} cannot be a DAG's id, {rule}. Rename or delete the file.")
+    project = Project.load(dag_id, config_file)
+    dags = _daily_dag(project, options), _serving_dag(project, options)
+    for dag in dags:
+        dag.validate()
+    for dag in dags:
+        _register(dag)
+    return dags[0]
 
-    daily, start = CronDataIntervalTimetable("0 0 * * *", "UTC"), pendulum.datetime(2000, 1, 1)
-    with DAG(dag_id, description=message, schedule=daily, start_date=start, catchup=False) as dag:
-        task(check_config)()
-    return dag
 
-
-def build_dag(dag_id: str, config_file: str | Path | None) -> DAG:
-    # A worker's current folder is nobody's choice, so the default work directory lies in Airflow's home.
-    home = Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser().resolve()
-    defaults = {"workdir": f"{home}/photomill/{dag_id}", **({} if config_file else DEMO_DEFAULTS)}
-    file = str(Path(config_file).resolve()) if config_file else None
-    try:
-        config = load_config(file, defaults=defaults)
-        if not config.images:
-            raise InputError("It needs `images`, the source of the photos.")
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
-    demo = [f"--set={key}={value}" for key, value in defaults.items()]
-    arguments = ["--config", file, "--workdir", config.workdir] if file else demo
-    settings, serving = config.airflow, serving_of(config).location
-    published = AssetAlias(f"{dag_id}_published")
+def _daily_dag(project: Project, options: dict[str, Any]) -> DAG:
+    config, settings = project.config, project.config.airflow
+    places = {"images": config.images, "serving": serving_of(config).location}
+    places = {name: str(place).replace("`", "'") for name, place in places.items()}
+    timetable = cast(Any, PhotoDays) if project.has_days else CronDataIntervalTimetable
+    defaults = {"retries": settings.retries, "retry_delay": timedelta(minutes=1), WORKDIR: config.workdir}
 
     def execute(step: str) -> dict[str, Any]:
-        context: Any = get_current_context()
-        try:
-            result = _run_step([step, f"--run-id={_run_name(context, step)}", *arguments, *_options(context, config)])
-        except InputError as error:
-            raise AirflowFailException(str(error)) from None
-        if result.get("published"):
-            extra = {key: result.get(key) for key in ("version", "accuracy", "date", "serving_dir")}
-            # A cleared task gives its verdict again, and that is no news.
-            if not any(event.extra == extra for event in context["inlet_events"][published]):
-                context["outlet_events"][published].add(Asset(f"{dag_id}_model"), extra=extra)
-        return {key: value for key, value in result.items() if key != "classes"}
+        return run_step(project, step)
 
-    with DAG(
-        dag_id,
+    with _unregistered(
+        project.dag_id,
+        TAG,
+        defaults | {"execution_timeout": timedelta(minutes=settings.timeout_minutes)},
+        options,
         description="Labelled photos to a checked, published classifier.",
-        doc_md=DOCS.format(images=str(config.images).replace("`", "'"), serving=serving.replace("`", "'")),
-        schedule=CronDataIntervalTimetable(settings.schedule, settings.timezone) if settings.schedule else None,
+        doc_md=DOCS.format(serving_dag=serving_dag_id(project.dag_id), **places),
+        schedule=timetable(settings.schedule, settings.timezone) if settings.schedule else None,
         # Airflow lets a run before the start date succeed without doing anything.
         start_date=pendulum.datetime(2000, 1, 1, tz=settings.timezone),
-        catchup=False,
-        params=_params(),
-        tags={"photomill"},
-        default_args={
-            "retries": settings.retries,
-            "retry_delay": timedelta(minutes=1),
-            "execution_timeout": timedelta(minutes=settings.timeout_minutes),
-        },
+        params=trigger_form.fields(settings.timezone),
     ) as dag:
-        # A backfill ignores `max_active_runs`, but not this limit.
-        options: dict[str, Any] = {step: {"max_active_tis_per_dag": 1} for step in TRAINING}
-        options["publish"] = {"inlets": [published], "outlets": [published]}
+        # A backfill ignores `max_active_runs`, but not this limit. `publish` has it so that no event is emitted twice.
+        more: dict[str, Any] = {step: {"max_active_tis_per_dag": 1} for step in (*TRAINING, "publish")}
+        more["publish"] |= announcing(project)
         tasks = {}
         for name in (step.name for wave in waves("publish", config) for step in wave):
-            as_task = task(task_id=name, doc_md=PURPOSES[name], multiple_outputs=False, **options.get(name, {}))
+            as_task = task(task_id=name, doc_md=PURPOSES[name], multiple_outputs=False, **more.get(name, {}))
             tasks[name] = as_task(execute)(name)
             tasks[name].set_upstream([tasks[need] for need in STEPS[name].needs(config)])
+        purpose = "After a hold, ask in the serving DAG whether to promote the model."
+        request = serving_dag.RequestApproval(task_id="request_approval", doc_md=purpose, project=project)
+        # A teardown runs after a failure too, and the run's state stays that of `publish`.
+        request.as_teardown().set_upstream(tasks["publish"])
     return dag
 
 
-def _params() -> Any:
-    optional = partial(Param, None, description="Leave empty to follow the config.")
-    choice = partial(Param, AS_CONFIGURED, type="string")
-    day_help = "For manual runs. Leave empty to follow the logical date."
-    return {
-        "date": optional(type=["null", "string"], title="Photos up to", description=day_help, format="date"),
-        "backbone": choice(title="Backbone", enum=[AS_CONFIGURED, *BACKBONES]),
-        "mode": choice(title="Mode", enum=[AS_CONFIGURED, "frozen", "fine_tune", "scratch"]),
-        "epochs": optional(type=["null", "integer"], title="Epochs", minimum=1),
-        "workers": optional(type=["null", "integer"], title="Workers", minimum=1, maximum=64),
-    }
+def _serving_dag(project: Project, options: dict[str, Any]) -> DAG:
+    def decide() -> dict[str, Any] | None:
+        return serving_dag.decide(project)
+
+    with _unregistered(
+        serving_dag_id(project.dag_id),
+        SERVING_TAG,
+        {"execution_timeout": timedelta(minutes=project.config.airflow.timeout_minutes)},
+        options,
+        description=f"Promote a model of {project.dag_id}, or roll one back.",
+        doc_md=serving_dag.DOCS.format(dag_id=project.dag_id),
+        schedule=None,
+        is_paused_upon_creation=False,
+        # A question that waits is an active run, and must not keep a rollback waiting.
+        max_active_runs=1000,
+        params=serving_dag.fields(project.dag_id),
+    ) as dag:
+        task(task_id=DECIDE, retries=0, multiple_outputs=False, **announcing(project))(decide)()
+    return dag
 
 
-def _run_name(context: Any, step: str) -> str:
-    run, this_try = context["dag_run"], context["ti"]
-    if step == "convert":
-        return name_of_try(run.dag_id, run.run_id, str(this_try.id))
-    if converted := this_try.xcom_pull("convert"):
-        return converted["run"]
-    return f"{run.dag_id}-{run.run_id}"
+def _failing_dag(dag_id: str, message: str, options: dict[str, Any]) -> DAG:
+    """Stands in for the DAGs of a config that is wrong."""
+
+    def check_config() -> None:
+        with explaining_failure(get_current_context()):
+            raise InputError(message)
+
+    daily, start = CronDataIntervalTimetable("0 0 * * *", "UTC"), pendulum.datetime(2000, 1, 1)
+    with _unregistered(dag_id, TAG, {}, options, description=message, schedule=daily, start_date=start) as dag:
+        task(check_config)()
+    _register(dag)
+    return dag
 
 
-def _options(context: Any, config: Config) -> list[str]:
-    run, params = context["dag_run"], context["params"]
-    dated = config.images == DEMO_SOURCE or is_dated(config.images or "")
-    day = day_of_run(run, params["date"], config.airflow.timezone, dated)
-    chosen = [name for name in OVERRIDES if params[name] not in (None, AS_CONFIGURED)]
-    options = [f"--set={OVERRIDES[name]}={params[name]}" for name in chosen]
-    return [f"--date={day}", *options] if day else options
+def _unregistered(dag_id: str, tag: str, defaults: dict[str, Any], options: dict[str, Any], **own: Any) -> DAG:
+    """Airflow would register a DAG even if building it failed halfway."""
+    merged = {"tags": {tag, *options.get("tags", ())}, "default_args": defaults | options.get("default_args", {})}
+    return DAG(dag_id, catchup=False, auto_register=False, **own, **(options | merged))
 
 
-def _run_step(arguments: Sequence[str]) -> RunResult:
-    """What a task does: start `photomill <step>` in a fresh process, and pass on its log and result."""
-    # -P: a module in the current folder must not shadow one of ours.
-    command = [sys.executable, "-P", "-m", "photomill.pipeline", *arguments, "--json"]
-    start = partial(child, command, {}, CLEAN_UP_SECONDS, stderr=subprocess.PIPE)
-    with tempfile.TemporaryFile("w+") as output, start(stdout=output) as process:
-        cause = ""
-        for line in process.stderr or ():
-            print(line, end="", flush=True)
-            cause = line.removeprefix(ERROR_PREFIX).strip() if line.startswith(ERROR_PREFIX) else cause
-        if code := process.wait():
-            raise error_of(code, cause or f"photomill {arguments[0]} ended with status {code}.")
-        output.seek(0)
-        return json.load(output)
+def _register(dag: DAG) -> None:
+    """Airflow registers a DAG as a `with` block on it ends."""
+    dag.auto_register = True
+    with dag:
+        pass

@@ -120,7 +120,7 @@ def test_the_services_commands_publish_a_model_from_airflow_on_postgresql(folder
     with postgres(found["postgres"]["environment"], database), contextlib.ExitStack() as stack:
         with service("migrate") as migration:
             assert migration.wait() == 0, (tmp_path / "migrate.log").read_text()
-        for name in ("api-server", "scheduler", "dag-processor"):
+        for name in ("api-server", "scheduler", "dag-processor", "triggerer"):
             stack.enter_context(service(name))
         chain.wait_for(lambda: chain.is_listening(web), 120)
         assert log_in("admin").status_code == 401

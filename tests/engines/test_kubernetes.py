@@ -105,6 +105,18 @@ def test_a_dag_runs_its_tasks_as_pods(node, config, tiny, tmp_path):
     steps = [name.split("-")[1] for name in node.pods]
     assert sorted(steps) == sorted(STEP_NAMES)
 
+    # The serving DAG's commands need the work directory too, so they are pods as well.
+    node.pods.clear()
+    chain.run(tmp_path / settings["images"], tmp_path / "work", *tiny, "split.test=30", until="export", run_id="other")
+    form = json.dumps({"action": "Promote", "run": "other", "reason": "--a $(HOME) reason"})
+    with child(
+        [sys.executable, "-m", "airflow", "dags", "test", "cluster_serving", "--conf", form], environment
+    ) as job:
+        assert job.wait() == 0
+    assert [name.split("-")[1] for name in node.pods] == ["versions", "promote"]
+    served = json.loads(chain.cli("versions", "--workdir", tmp_path / "work", "--json").stdout)[-1]
+    assert (served["version"], served["reason"]) == (2, "--a $(HOME) reason")
+
 
 @pytest.mark.parametrize(
     ("setting", "code", "message"),

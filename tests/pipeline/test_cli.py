@@ -2,14 +2,16 @@ import csv
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from photomill.pipeline.airflow.dag_runs import name_of_try
 from tests import chain
-from tests.pictures import write_classes
+from tests.pictures import scene, write_classes
 
 HEAVY = {"tensorflow", "keras", "apache_beam", "jax", "airflow"}
 
@@ -84,6 +86,43 @@ def test_a_mistake_is_one_line(tmp_path, words, message):
     write_classes(tmp_path / "one", 3, ["red"])
     errors = chain.cli("run", *words, code=2, cwd=tmp_path).stderr
     assert re.fullmatch(f"(convert .*\n)?Error: .*{message}.*\n", errors)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--set", "airflow.schedule=daily"], "Did you mean @daily?"),
+        (["--set", "airflow.schedule=0 25 * * *"], "hour (0-23)"),
+        (["--set", "airflow.schedule=0 0 31 2 *"], "No such date"),
+        (["--images", "nowhere"], "nowhere does not exist"),
+        (["--images", "nowhere/{date}"], "No day matches"),
+    ],
+)
+def test_a_local_airflow_is_not_started_for_a_dag_that_cannot_run(tmp_path, words, message):
+    (error,) = chain.cli("airflow", *words, code=2, cwd=tmp_path, timeout=60).stderr.splitlines()
+    assert message in error
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_hold_has_an_exit_status_on_request_and_is_promoted_by_its_airflow_id(photos, workdir, tiny, tmp_path):
+    chain.cli("run", *chain.arguments(photos, workdir, *tiny), "--fail-if-held")
+    source = shutil.copytree(photos, tmp_path / "hard")
+    for number in range(3):
+        (source / f"red/odd-{number}.jpg").write_bytes(scene([9, number], colour="blue"))
+    run_id = "manual__2026-03-02T09:30:00.5+00:00"
+    names = [name_of_try("my-dag", run_id, this_try) for this_try in "abc"]
+    for name, until in zip(names, ("export", "publish", "split"), strict=True):
+        chain.run(source, workdir, *tiny, "gate.min_accuracy=1", run_id=name, until=until)
+    held = ["--workdir", workdir, "--run-id", names[1]]
+    chain.cli("run", *held)
+    chain.cli("run", *held, "--fail-if-held", code=3)
+    assert json.loads(chain.cli("publish", *held, "--fail-if-held", "--json", code=3).stdout)["outcome"] == "held_back"
+
+    version = json.loads(chain.cli("promote", run_id, "--workdir", workdir, "--by", "Ada", "--json").stdout)
+    assert (version["run"], version["version"], version["by"]) == (names[1], 2, "Ada")
+    chain.cli("publish", *held, "--fail-if-held")
+    chain.run(source, workdir, *tiny, run_id=name_of_try("other", run_id, "a"), until="export")
+    assert "Several DAGs have a run" in chain.cli("promote", run_id, "--workdir", workdir, code=2).stderr
 
 
 def test_unreachable_weights_are_one_line_before_any_work(photos, tmp_path):

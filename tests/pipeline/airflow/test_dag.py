@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
@@ -19,11 +20,13 @@ ROOT = Path(__file__).parents[3]
 AIRFLOW = str(Path(sys.executable).with_name("airflow"))
 PARSE = """
 import json, sys
-from photomill.pipeline.airflow.dag import build_dags
-dags = build_dags(sys.argv[1])
+from airflow.dag_processing.dagbag import DagBag
+bag = DagBag(sys.argv[1])
+assert not bag.import_errors, bag.import_errors
 heavy = sorted({"tensorflow", "apache_beam", "keras"} & set(sys.modules))
-steps = {task.task_id: sorted(task.upstream_task_ids) for task in dags[0].tasks}
-print(json.dumps([[dag.dag_id for dag in dags], steps, dags[0].get_task("train").max_active_tis_per_dag, heavy]))
+daily, descriptions = bag.dags["distributed"], {dag_id: dag.description for dag_id, dag in bag.dags.items()}
+steps = {task.task_id: sorted(task.upstream_task_ids) for task in daily.tasks}
+print(json.dumps([descriptions, steps, daily.get_task("train").max_active_tis_per_dag, heavy]))
 """
 
 
@@ -37,12 +40,19 @@ def home(tmp_path_factory, photos, tiny, finished):
         "distributed": settings | {"train.mode": "fine_tune", "train.epochs": 1},
         "mistyped": settings | {"images": "absent"},
         "wrong": settings | {"train.epoch": 3},
+        "late": settings | {"airflow.schedule": "0 25 * * *"},
+        "endless": settings | {"airflow.timeout_minutes": 1e300},
+        "mistyped copy": settings,
+        "slow_serving": settings,
+        ".#slow": {},
         "slow": settings | {"airflow": {"timeout_minutes": 0.02, "retries": 0}, "images": "list.csv"},
     }
     # Reading this never ends.
     os.mkfifo(home / "dags/list.csv")
     for name, config in configs.items():
         (home / f"dags/{name}.photomill.yaml").write_text(yaml.safe_dump(config))
+    (home / "dags/binary.photomill.yaml").write_bytes(b"\xff\x00")
+    (home / "dags/folder.photomill.yaml").mkdir()
     airflow(home, "db", "migrate")
     return home
 
@@ -64,13 +74,30 @@ def query(home, sql):
         return database.execute(sql).fetchall()
 
 
-def test_each_config_is_a_dag_and_parsing_is_light(home):
+def test_each_config_has_its_dags_whatever_the_others_hold_and_parsing_is_light(home):
     output = subprocess.run(
-        [sys.executable, "-c", PARSE, home / "dags"], env=environment(home), capture_output=True, check=True
+        [sys.executable, "-c", PARSE, home / "dags/photomill_dags.py"],
+        env=environment(home),
+        capture_output=True,
+        check=True,
     ).stdout
     steps = {"convert": [], "split": ["convert"], "transform": ["split"], "embed": ["split"]}
     steps |= {"train": ["embed", "transform"], "evaluate": ["train"], "export": ["evaluate"], "publish": ["export"]}
-    assert json.loads(output.splitlines()[-1]) == [["distributed", "mistyped", "slow", "wrong"], steps, 1, []]
+    descriptions, *rest = json.loads(output.splitlines()[-1])
+    assert rest == [steps | {"request_approval": ["publish"]}, 1, []]
+    faults = {
+        "binary": "is not valid YAML",
+        "endless": "endless.photomill.yaml: ",
+        "folder": "folder.photomill.yaml: ",
+        "late": "late.photomill.yaml: airflow.schedule cannot be '0 25 * * *'",
+        "mistyped_copy_ID": "'mistyped copy' cannot be a DAG's id",
+        "slow_serving_ID": "belongs to the serving DAG of slow",
+        "wrong": "Did you mean train.epochs?",
+    }
+    found = {re.sub("_[0-9a-f]{6}$", "_ID", dag_id): text for dag_id, text in descriptions.items()}
+    sound = {name + suffix for name in ("distributed", "mistyped", "slow") for suffix in ("", "_serving")}
+    assert set(found) == sound | set(faults)
+    assert all(fault in found[name] for name, fault in faults.items()), found
 
 
 def test_dags_test_trains_on_two_workers_and_publishes(home):
