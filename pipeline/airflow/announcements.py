@@ -10,7 +10,8 @@ from .project import Project
 
 def announcing(project: Project) -> dict[str, Any]:
     """The arguments of a task that may announce. Through an alias, a task that succeeds can still emit nothing."""
-    return {"inlets": [_alias(project)], "outlets": [_alias(project)]}
+    # With an alias as an inlet, Airflow 3.4's DAG processor hangs on a DAG's failure callback.
+    return {"inlets": [_asset(project)], "outlets": [_alias(project)]}
 
 
 def announce(context: Any, project: Project, served: int | None, own: dict[str, Any] | None = None) -> None:
@@ -33,8 +34,7 @@ def announce(context: Any, project: Project, served: int | None, own: dict[str, 
         if version["action"] != "published":
             extra |= {"by": version["by"], "reason": version["reason"]}
         if not any(_is_same(earlier, extra) for earlier in told):
-            asset = Asset(f"{project.dag_id}_model")
-            context["outlet_events"][_alias(project)].add(asset, extra=extra | {"serving_dir": location})
+            context["outlet_events"][_alias(project)].add(_asset(project), extra=extra | {"serving_dir": location})
 
 
 def _is_same(earlier: dict[str, Any], extra: dict[str, Any]) -> bool:
@@ -43,8 +43,12 @@ def _is_same(earlier: dict[str, Any], extra: dict[str, Any]) -> bool:
 
 
 def _told(context: Any, project: Project, location: str) -> list[dict[str, Any]]:
-    extras = (event.extra or {} for event in context["inlet_events"][_alias(project)])
+    extras = (event.extra or {} for event in context["inlet_events"][_asset(project)])
     return [extra for extra in extras if extra.get("serving_dir") == location]
+
+
+def _asset(project: Project) -> Asset:
+    return Asset(f"{project.dag_id}_model")
 
 
 def _alias(project: Project) -> AssetAlias:
