@@ -181,10 +181,10 @@ class ExportSettings(Settings):
 
 class GateSettings(Settings):
     min_accuracy: Share = 0.5
-    """Lowest accuracy that may be published."""
+    """Lowest accuracy that may be published. 0 also lets a model pass that is no better than guessing."""
     min_class_recall: Share = 0.1
     """Lowest recall for a class with ten or more test photos."""
     significance: Share = 0.01
-    """Hold a model back when its losses against a version are less likely than this by chance."""
+    """Hold a model back if its losses against a version are less likely than this by chance. 0 lets any pass."""
     trusted_images: str | None = None
     """A source whose labels are known to be right. Each model is scored on it, and none is trained on it."""

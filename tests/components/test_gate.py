@@ -181,6 +181,7 @@ def test_a_class_that_is_never_found(scored, tested, served_wrong, is_held):
 def test_only_a_models_own_predictions_show_its_skill():
     ours = replace(photos(wrong=0), is_own=ROWS < 3)
     assert "Too few photos show" in failures(Case(ours, 1, "test", {}))
+    assert failures(Case(ours, 1, "test", {}), min_accuracy=0) == ""
 
 
 def test_trusted_images_hold_back_what_the_source_cannot_show():

@@ -19,7 +19,7 @@ def judge(case: Case, settings: GateSettings) -> list[Finding]:
     first = Finding(None, "There is no earlier model to compare it with.")
     comparison = regression.against_served(case, case.served, settings) if case.served else first
     # A model that cannot be shown to be as good as the served one has to show its skill by itself.
-    of_model += [quality.skill(case), comparison] if comparison.passed is None else [comparison]
+    of_model += [quality.skill(case, settings), comparison] if comparison.passed is None else [comparison]
     if case.best:
         # What is too slow to show from one day to the next shows here.
         slow = [photos.vanished(case, case.best), *changed_labels.corrections(case, case.best)]

@@ -26,20 +26,19 @@ def accuracy(value: float, settings: GateSettings, where: str = "") -> Finding:
     )
 
 
-def skill(case: Case) -> Finding:
+def skill(case: Case, settings: GateSettings) -> Finding:
     ours = case.ours
+    if not settings.min_accuracy:
+        return Finding(None, "With gate.min_accuracy at 0, it need not be better than guessing.")
     if len(ours) < LEAST_PHOTOS:
         text = f"{count(len(ours), 'photo')} cannot show that it is better than guessing. That takes {LEAST_PHOTOS}."
         return Finding(False, text, (MORE_PHOTOS,))
     # The rule by which a stand-in's figures count has made sure that the model does no worse.
     counts = ours.is_judged if case.basis == "cross_validation" else ours.is_own
     fresh = counts & ~ours.is_leaked
-    return skill_on(ours[fresh if 2 * fresh.sum() >= counts.sum() else counts], "held-out photo")
-
-
-def skill_on(photos: Ledger, noun: str) -> Finding:
+    photos = ours[fresh if 2 * fresh.sum() >= counts.sum() else counts]
     right, guessed = float(photos.is_right.mean()), guessed_accuracy(photos.labels, photos.predicted)
-    seen = f"it gets {right:.1%} of {count(len(photos), noun)}, and its answers in any order would get {guessed:.1%}"
+    seen = f"it gets {right:.1%} of {count(len(photos), 'held-out photo')}, and guesses would get {guessed:.1%}"
     if right - guessed <= LEAST_SKILL * (1 - guessed):
         return Finding(False, f"It is hardly better than guessing: {seen}.", (remedies.MEND_LABELS,))
     if chance_of_guessing(photos.labels, photos.predicted, photos.groups) > SKILL_CHANCE:

@@ -24,7 +24,8 @@ SAME_PHOTOS = "which had these photos and other settings"
 def against_served(case: Case, served: Served, settings: GateSettings) -> Finding:
     name, ledger = "the served model", served.yardstick.ledger
     ours, theirs = _trusted(case.ours, served.yardstick)
-    is_trial = served.has_other_settings and len(ours) >= TRIAL_SHARE * max(len(case.ours), len(ledger))
+    has_same_photos = len(ours) >= TRIAL_SHARE * max(len(case.ours), len(ledger))
+    is_trial = served.has_other_settings and has_same_photos and settings.significance > 0
     # Cross-validation and a test split give figures that do not compare.
     are_alike = case.ours.is_own.all() == ledger.is_own.all()
     if is_trial and are_alike and case.accuracy < served.yardstick.accuracy:
