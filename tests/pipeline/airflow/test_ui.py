@@ -208,7 +208,7 @@ def test_rolling_back_from_the_form(airflow, page, folder):
     page.fill("input[name=element_reason]", "customers complain")
     page.get_by_test_id("trigger-dag-submit").click()
     (run,) = chain.wait_for(lambda: [run for run in airflow.runs(SERVING) if run["run_type"] == "manual"], 60, 1)
-    assert airflow.ended(run["dag_run_id"], SERVING)["state"] == "success"
+    assert "**Rolled back**, as version 3." in airflow.ended(run["dag_run_id"], SERVING)["note"]
     first, _, served = versions(folder)
     assert (served["run"], served["by"], served["reason"]) == (first["run"], "admin", "customers complain")
     assert [event["version"] for event in airflow.events()] == [1, 2, 3]
@@ -257,7 +257,9 @@ def test_a_failed_run_says_why_and_clearing_it_takes_in_the_mended_photos(airflo
     with airflow.configured(images=f"{folder}/upload/{{date}}"):
         airflow.trigger("photomill", "upload")
         run = airflow.ended("upload")
-        page.emulate_media(color_scheme="dark")
+        # Dark by Airflow's own switch, in a browser that has no preference forced on it.
+        page.emulate_media(color_scheme="null")
+        page.add_init_script("if (window === top) localStorage.setItem('theme', 'dark')")
         log_in(page, airflow, f"{page_of(run)}/plugin/photomill-report")
         expect(tab_of(page).locator("h1")).to_have_text("convert failed")
         expect(tab_of(page).get_by_role("cell", name="<i>7.jpg")).to_be_visible()
