@@ -22,7 +22,7 @@ def accuracy(value: float, settings: GateSettings, where: str = "") -> Finding:
     is_enough = value >= settings.min_accuracy
     relation = "meets" if is_enough else "is below"
     return Finding(
-        is_enough, f"Accuracy{where} {value:.1%} {relation} gate.min_accuracy ({settings.min_accuracy:.0%})."
+        is_enough, f"Accuracy{where} {value:.1%} {relation} gate.min_accuracy ({100 * settings.min_accuracy:g}%)."
     )
 
 
@@ -53,7 +53,7 @@ def recalls(case: Case, settings: GateSettings) -> Iterator[Finding]:
         name: row.recall or 0 for name, row in per_class.items() if min(row.photos, tested[name]) >= LEAST_CLASS_PHOTOS
     }
     weak = {name: f"{name} ({recall:.0%})" for name, recall in judged.items() if recall < least}
-    limit = f"gate.min_class_recall ({least:.0%})"
+    limit = f"gate.min_class_recall ({100 * least:g}%)"
     if not judged:
         yield Finding(None, f"No class has the {LEAST_CLASS_PHOTOS} test photos that its recall needs to be judged.")
     elif not weak:
@@ -64,7 +64,7 @@ def recalls(case: Case, settings: GateSettings) -> Iterator[Finding]:
         retire = remedies.rename(dict.fromkeys(failed), case.scope, f"To do without {some(failed)}")
         yield Finding(False, f"Recall is below {limit} for {some([weak[name] for name in failed])}.", (retire,))
     if names := some([weak[name] for name in excused]):
-        yield Finding(None, f"Recall is low for {names}, but the served model does not reach {least:.0%} there either.")
+        yield Finding(None, f"Recall is low for {names}, but the served model is below the limit there too.")
 
 
 def _recall(ledger: Ledger, name: str) -> float:

@@ -55,7 +55,7 @@ class Usual:
         mix, counted = np.bincount(rows, weight) / weight.sum(), np.array([*map(self._contradictions, names)])
         # One more group at the overall share gives a class without held-out photos something to go by.
         against, groups = counted[:, 0] + overall, counted[:, 1] + 1
-        seen = weight @ (photos.suspicion >= CONTRADICTED)
+        seen = float(weight @ (photos.suspicion >= CONTRADICTED))
         chance = chance_of_so_many(seen, weight.sum(), mix @ (against / groups), 1 / (mix**2 / groups).sum())
         return float(-ndtri(np.clip(chance, 1e-300, 0.5)))
 
@@ -64,4 +64,4 @@ class Usual:
         if name not in self._classes:
             return 0, 0
         weight = weights(self._classes[name].groups)
-        return weight @ (self._classes[name].suspicion >= CONTRADICTED), weight.sum()
+        return float(weight @ (self._classes[name].suspicion >= CONTRADICTED)), weight.sum()
