@@ -109,5 +109,7 @@ def _disagreement(part: Ledger, version: int, usual: float) -> str:
     cells = [
         f"{number:,} labelled {label} as {answer}" for (label, answer), number in _confusions(mistakes).most_common(3)
     ]
-    seen = f"version {version} disagrees with {len(mistakes):,} of {len(part):,}, where {usual:.0%} is usual"
+    names = np.unique(part.labels).tolist()
+    which = f" labelled {' or '.join(names)}" if len(names) <= 2 else ""
+    seen = f"version {version} disagrees with {len(mistakes):,} of {len(part):,}{which}, where {usual:.0%} is usual"
     return f"{when} {what}: {seen}. It sees {', '.join(cells)}."
