@@ -20,8 +20,8 @@ TOLD_APART = 0.8
 # A model recognises a class if it gives that answer for this much more of its photos than of the others.
 RECOGNISED = 0.65
 LEAST_SUBJECTS, CHANCE = 3, 0.01
-# A new class may take this share of the photos that were sure before, and more if it gets so many right for each.
-MOST_TAKEN, HITS_PER_TAKEN, SURE = 0.03, 4, 0.15
+# A new class with enough photos to be learnt may take this share of the trusted ones, and more if it is precise.
+ENOUGH_PHOTOS, MOST_TAKEN, PRECISE = 30, 0.03, 0.7
 
 
 def cut_short(case: Case) -> Iterator[Finding]:
@@ -84,14 +84,13 @@ def new(case: Case, served: Served) -> Iterator[Finding]:
 def mixed(case: Case, served: Served) -> Iterator[Finding]:
     """A folder such as `unsorted` is no class. A model that learns it as one gives that answer for the old classes."""
     ours, theirs = case.ours.beside(served.yardstick.ledger)
-    is_sure = (ours.labels == theirs.labels) & theirs.is_right & (theirs.suspicion < SURE) & ours.is_judged
-    taken, hits = Counter(ours.predicted[is_sure].tolist()), Counter(case.ours.labels[case.ours.is_right].tolist())
+    is_trusted = (ours.labels == theirs.labels) & ours.is_judged & theirs.is_judged
+    taken = Counter(ours.predicted[is_trusted & theirs.is_right].tolist())
     for name in sorted(taken.keys() - {*served.yardstick.classes}):
-        least = max(LEAST_PHOTOS, MOST_TAKEN * ours.is_judged.sum(), hits[name] / HITS_PER_TAKEN)
-        if taken[name] >= least:
-            seen = (
-                f"this model gives that answer for {count(taken[name], 'trusted photo')} that the served one is sure of"
-            )
+        is_learnable = (case.ours.labels == name).sum() >= ENOUGH_PHOTOS
+        is_precise = case.ours.is_right[case.ours.predicted == name].mean() >= PRECISE
+        if is_learnable and not is_precise and taken[name] >= max(LEAST_PHOTOS, MOST_TAKEN * is_trusted.sum()):
+            seen = f"this model gives that answer for {taken[name]:,} trusted photos that the served one gets right"
             retire = remedies.rename({name: None}, case.scope, f"To leave {name} out")
             yield Finding(False, f"The new class {name} seems to hold photos of the others: {seen}.", (retire,))
 

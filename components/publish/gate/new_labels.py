@@ -19,7 +19,7 @@ from .regression import unsettling
 from .usual import Usual
 
 # In standard errors: the surprise that is enough alone, and the sum of it and the harm to trusted labels that is.
-CLEAR, CLEAR_WITH_HARM, MOST_HARM = 3.7, 4.2, 3
+CLEAR, CLEAR_WITH_HARM, MOST_HARM = 3.5, 4.5, 2
 # The disagreement must also exceed the usual by this share of the photos.
 LEAST_EXCESS = 0.1
 # Under new conditions a model keeps a third of its skill, or loses less than this much of it.
