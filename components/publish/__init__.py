@@ -54,9 +54,9 @@ def publish(
             return Verdict(outcome="superseded", version=served.number, checks=[check])
 
         checks, remedies, forecast = judge(history, served)
-        verdict = partial(Verdict, checks=checks, forecast=forecast)
         if _was_rolled_back(ours, history):
             checks.append(Check(False, "This very model was rolled back."))
+        verdict = partial(Verdict, checks=checks, forecast=forecast)
         if any(check.failed for check in checks):
             return verdict(outcome="held_back", version=served.number if served else None, remedies=remedies)
         return verdict(outcome="published", version=candidate.add_to(serving, checks).number)
