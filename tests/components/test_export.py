@@ -1,7 +1,6 @@
 import base64
 import json
 import shutil
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file, save_file
 
+from photomill.components.core.data.ledger import Ledger
 from photomill.components.core.data.outcome_table import OutcomeTable
 from photomill.components.core.models.embedding_store import EmbeddingStore
 from photomill.components.core.models.trained import TrainedModel
@@ -16,6 +16,7 @@ from photomill.components.core.runtime import frameworks
 from photomill.components.core.runtime.errors import PhotomillError
 from photomill.components.core.serving.predictor import Predictor
 from photomill.components.predict import predict
+from photomill.components.publish.evidence import Witness
 from tests import chain
 from tests.components.core.photos.test_formats import heic
 from tests.pictures import encode, scene, scene_image
@@ -136,9 +137,14 @@ def test_a_predictor_answers_in_order_and_fails_a_bad_photo_alone(done):
     assert str(bad) == "it is an HTML page, not an image"
 
 
-def test_a_predictor_gives_the_same_with_and_without_stored_embeddings(done, tmp_path):
-    score = partial(Predictor(done.saved_model).probabilities_of_records, done.dataset.examples("test"), done.dataset)
-    assert score(done.embedder.store) == pytest.approx(score(EmbeddingStore(str(tmp_path))), abs=1e-4)
+def test_a_witness_says_the_same_with_and_without_stored_embeddings(done, tmp_path):
+    examples = done.dataset.examples("test")
+    photos = Ledger.unjudged(*zip(*((one.id, one.label, "") for one in examples), strict=True))
+    stores = done.embedder.store, EmbeddingStore(str(tmp_path))
+    stored, afresh = (Witness(done.saved_model, {}, done.dataset, store).answers(photos, examples) for store in stores)
+    stored, afresh = stored.beside(afresh)
+    assert len(stored) == len(examples)
+    assert stored.suspicion == pytest.approx(afresh.suspicion, abs=1e-4)
 
 
 def test_predict_gives_the_same_with_and_without_the_backbones_weights(done, photos, tmp_path):

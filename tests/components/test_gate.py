@@ -103,6 +103,12 @@ def test_new_conditions_pass_if_the_candidate_learns_them():
     assert "The labels of 2026-03-02 go against" in failures(case_of(new=new_day(wrong=0.4)))
 
 
+def test_a_poor_served_model_casts_no_doubt_on_labels_for_being_worse_than_its_stand_in():
+    is_own = ROWS < 40
+    before = Ledger.joined([photos(wrong=0.75)[is_own], replace(photos(), is_own=is_own)[~is_own]])
+    assert failures(case_of(answers=new_day(wrong=0.75), before=before)) == ""
+
+
 def test_a_swap_is_held_even_if_the_candidate_learns_it():
     day = new_day()
     swapped = labelled(day, [{"a": "b", "b": "a"}.get(label, label) for label in day.labels])
@@ -155,6 +161,22 @@ def test_a_new_class_that_resembles_an_old_one_passes_if_both_go_on():
     assert found(learnt, day) == ""
     assert "looks like a under a new name" in found(arrived, day)
     assert "looks like a under a new name" in found(learnt, day[day.labels != "a"])
+
+
+def test_a_class_may_leave_with_its_days_but_not_otherwise():
+    before = replace(photos(), days=np.where(ROWS % 4 == 0, "2026-02-01", "2026-03-01"))
+    case = case_of(before[ROWS % 4 > 0], new_day(0), before=before)
+    assert "knows classes that this one does not: a" in failures(case)
+    assert failures(case._replace(scope=Scope(first_day="2026-03-01"))) == ""
+
+
+def test_a_twin_that_began_too_small_to_be_judged_is_judged_later():
+    def twins(size, start):
+        return replace(new_day(size, start=start), labels=np.full(size, "e"), predicted=np.full(size, "a"))
+
+    assert failures(case_of(new=twins(3, 2000))) == ""
+    before = Ledger.joined([photos(), twins(3, 2000)])
+    assert "looks like a under a new name" in failures(case_of(before, twins(20, 3000), before=before))
 
 
 def test_a_folder_of_unsorted_photos_is_no_class():

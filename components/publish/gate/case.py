@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ...core.data.ledger import Ledger
 from ...core.data.reports import Basis, ClassScores
 
@@ -46,6 +48,11 @@ class Scope(NamedTuple):
     first_day: str = ""
     skipped_days: tuple[str, ...] = ()
     renames: tuple[tuple[str, str | None], ...] = ()
+
+    def expected_of(self, ledger: Ledger) -> Ledger:
+        """A version's photos that today's settings do not leave out."""
+        has_day = (ledger.days >= self.first_day) & ~np.isin(ledger.days, self.skipped_days)
+        return ledger[has_day & (ledger.labels != "")]
 
 
 class Case(NamedTuple):

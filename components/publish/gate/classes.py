@@ -19,7 +19,7 @@ LEAST_UNLEARNT_PHOTOS = 20
 TOLD_APART = 0.8
 # A model recognises a class if it gives that answer for this much more of its photos than of the others.
 RECOGNISED = 0.65
-LEAST_SUBJECTS, CHANCE = 3, 0.01
+JUDGED_PHOTOS, LEAST_SUBJECTS, CHANCE = 8, 3, 0.01
 # A new class with enough photos to be learnt may take this share of the trusted ones, and more if it is precise.
 ENOUGH_PHOTOS, MOST_TAKEN, PRECISE = 30, 0.03, 0.7
 
@@ -41,19 +41,23 @@ def kept(case: Case, served: Served) -> Iterator[Finding]:
     sizes, learnt = Counter(ledger.labels.tolist()), set(ledger.labels[ledger.is_right & ~ledger.is_leaked].tolist())
     missing = [name for name in served.yardstick.classes if name not in present]
     least = {name: LEAST_PHOTOS if name in learnt else LEAST_UNLEARNT_PHOTOS for name in missing}
-    if lost := [name for name in missing if not 0 < sizes[name] < least[name]]:
+    left_out = set(sizes) - set(case.scope.expected_of(ledger).labels.tolist())
+    if lost := [name for name in missing if not (0 < sizes[name] < least[name] or name in left_out)]:
         retire = remedies.rename(dict.fromkeys(lost), case.scope, f"To retire {some(lost)}")
         text = f"The served model knows classes that this one does not: {some(lost)}."
         yield Finding(False, text, (remedies.RESTORE, retire))
     elif served.renumbered:
         yield Finding(False, f"It would change the ids of {some([*served.renumbered])}. The next run will keep them.")
     elif missing:
-        yield Finding(True, f"The classes that it drops had too few photos to be learnt: {some(missing)}.")
+        text = "It drops classes that had too few photos to be learnt, or only on days that are left out now"
+        yield Finding(True, f"{text}: {some(missing)}.")
 
 
 def new(case: Case, served: Served) -> Iterator[Finding]:
     yardstick, ours = served.yardstick, case.ours
-    names = sorted(set(ours.labels.tolist()) - set(yardstick.classes))
+    # A class that came with too few photos to be judged is new until it has enough.
+    before, now = Counter(yardstick.ledger.labels.tolist()), Counter(ours.labels.tolist())
+    names = sorted(name for name in now if name not in yardstick.classes or before[name] < JUDGED_PHOTOS <= now[name])
     if not names:
         return
     answered, answers = ours.beside(Ledger.joined([yardstick.ledger, served.answers]))
@@ -61,11 +65,12 @@ def new(case: Case, served: Served) -> Iterator[Finding]:
     for name in names:
         rows = (answered.labels == name) & answers.is_judged
         said = answers.predicted[rows].tolist()
-        if len(said) < LEAST_PHOTOS or len(np.unique(answered.groups[rows])) < LEAST_SUBJECTS:
+        if len(said) < JUDGED_PHOTOS or len(np.unique(answered.groups[rows])) < LEAST_SUBJECTS:
             unjudged.append(name)
             continue
         old, number = Counter(said).most_common(1)[0]
-        is_twin = _is_taken_for(old, number, len(said), yardstick.ledger) and _is_twin(name, old, case, served)
+        is_alike = old != name and _is_taken_for(old, number, len(said), yardstick.ledger)
+        is_twin = is_alike and _is_twin(name, old, case, served)
         if not is_twin:
             (unjudged if is_twin is None else distinct).append(name)
             continue
@@ -99,7 +104,7 @@ def _is_taken_for(old: str, number: int, among: int, ledger: Ledger) -> bool:
     """Whether the served model gives that answer about as often as for the old class's own photos."""
     own = ledger[(ledger.labels == old) & ledger.is_judged]
     missed = float((~own.is_right).mean()) if len(own) else 0
-    return chance_of_so_many(among - number, among, missed, len(own)) > CHANCE
+    return 2 * number >= among and chance_of_so_many(among - number, among, missed, len(own)) > CHANCE
 
 
 def _is_twin(name: str, old: str, case: Case, served: Served) -> bool | None:

@@ -4,7 +4,6 @@ from collections import Counter
 
 import numpy as np
 
-from ...core.data.ledger import Ledger
 from ...core.runtime.progress import count, some
 from . import remedies
 from .case import Case, Finding, Yardstick
@@ -18,7 +17,7 @@ LEAST_IN_COMMON = 0.05
 
 def replaced(case: Case, yardstick: Yardstick) -> Finding | None:
     """A source that is another one altogether. No other check of the data means anything then."""
-    expected = _expected(case, yardstick)
+    expected = case.scope.expected_of(yardstick.ledger)
     in_common = int(np.isin(expected.ids, case.ours.ids).sum())
     if in_common >= LEAST_IN_COMMON * min(len(expected), len(case.ours)):
         return None
@@ -28,7 +27,7 @@ def replaced(case: Case, yardstick: Yardstick) -> Finding | None:
 
 
 def vanished(case: Case, yardstick: Yardstick) -> Finding:
-    expected, version = _expected(case, yardstick), f"version {yardstick.number}"
+    expected, version = case.scope.expected_of(yardstick.ledger), f"version {yardstick.number}"
     if not len(expected):
         return Finding(None, f"The settings leave out every photo of {version}, so none could be missed.")
     gone = expected[~np.isin(expected.ids, case.ours.ids)]
@@ -38,19 +37,15 @@ def vanished(case: Case, yardstick: Yardstick) -> Finding:
     if len(case.ours) < LEAST_KEPT * len(expected):
         return Finding(False, f"{loss}, which leaves {len(case.ours):,}.", (remedies.RESTORE,))
     before, now, lost = (Counter(photos.labels.tolist()) for photos in (expected, case.ours, gone))
+    # A class that has lost no more than its share has only had few new photos.
+    least_left = LEAST_KEPT_OF_CLASS * (1 - len(gone) / len(expected))
     shrunk = [
         f"{name} from {before[name]:,} to {now[name]:,}"
         for name, number in lost.most_common()
-        if now[name]
-        and number >= LEAST_CLASS_LOSS
-        and max(now[name], before[name] - number) < LEAST_KEPT_OF_CLASS * before[name]
+        if number >= LEAST_CLASS_LOSS
+        and 0 < now[name] < LEAST_KEPT_OF_CLASS * before[name]
+        and 1 - number / before[name] < least_left
     ]
     if shrunk:
         return Finding(False, f"{loss}, which takes {some(shrunk)}.", (remedies.RESTORE,))
     return Finding(True, f"{loss}, and enough are left.")
-
-
-def _expected(case: Case, yardstick: Yardstick) -> Ledger:
-    """The version's photos that today's settings do not leave out."""
-    ledger, scope = yardstick.ledger, case.scope
-    return ledger[(ledger.days >= scope.first_day) & ~np.isin(ledger.days, scope.skipped_days) & (ledger.labels != "")]

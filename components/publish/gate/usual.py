@@ -10,11 +10,16 @@ from .chances import chance_of_so_many, weights
 CONTRADICTED = 0.7
 # How much the suspicions of related photos go together.
 RELATED = 0.5
+# A stand-in's predictions tell what is usual for a model, unless the model is this much less accurate.
+MOST_BEHIND = 0.1
 
 
 class Usual:
     def __init__(self, ledger: Ledger) -> None:
         judged = ledger[ledger.is_judged & ~ledger.is_leaked]
+        own = judged[judged.is_own]
+        if len(own) and own.is_right.mean() < judged.is_right.mean() - MOST_BEHIND:
+            judged = own
         by_class = np.lexsort((judged.suspicion, judged.labels))
         names, starts = np.unique(judged.labels[by_class], return_index=True)
         self._all = judged
