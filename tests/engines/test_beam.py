@@ -63,6 +63,7 @@ def assert_same_as_local(photos, tiny, finished, workdir, settings):
     assert (result["accuracy"], result["embedded"]) == (local["accuracy"], 180)
 
 
+@pytest.mark.slow
 def test_dask_gives_what_a_local_run_gives(dask, photos, tiny, finished, tmp_path):
     folder, settings = dask
     assert_same_as_local(photos, tiny, finished, tmp_path, settings)

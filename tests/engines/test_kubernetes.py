@@ -61,6 +61,7 @@ def words(config, *settings):
     return ["--config", config, *(f"--set={setting}" for setting in settings)]
 
 
+@pytest.mark.slow
 def test_the_chain_runs_in_pods_and_a_group_restarts_after_a_death(node, config):
     settings = [*SCRATCH, "train.epochs=8", "train.callbacks=tests.hooks:DieOnce"]
     result, log = chain.result_of(chain.start("run", *words(config, *settings), "--json"))

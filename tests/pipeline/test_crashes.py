@@ -94,6 +94,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_at_every_step_and_a_rerun_succeeds(photos, tiny, finished, small_disk):
     (small_disk / "temporary").mkdir()
     environment = os.environ | {"TMPDIR": str(small_disk / "temporary")}

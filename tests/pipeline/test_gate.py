@@ -87,11 +87,10 @@ def test_swapped_folders_that_outnumber_the_good_ones(tiny, tmp_path):
 
 def test_two_of_seven_classes_swapped_and_the_day_skipped(root, run):
     write_digits(root / "in" / BAD_DAY, 420, 580, label=trading("two", "five"))
-    assert f"The labels of {BAD_DAY} seem to swap five and two" in hold(run())
-
     # A good day after it does not hide it.
     write_digits(root / "in/2026-03-08", 580, 800)
     result = run()
+    assert hold(result).startswith(f"The labels of {BAD_DAY} seem to swap five and two")
     assert "2026-03-08" not in hold(result)
     assert remedy(result, "To skip that day") == f"source.skip_days=[{BAD_DAY}]"
     assert f"source.skip_days=[{BAD_DAY}]" in Path(result["report"]).read_text()

@@ -86,6 +86,7 @@ def test_experiment(tmp_path, monkeypatch, capfd):
     assert result["accuracy"] > 0.8
 
 
+@pytest.mark.slow
 def test_galaxies_under_mpirun(photos, tmp_path):
     if not shutil.which("mpirun"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Open MPI is not installed")

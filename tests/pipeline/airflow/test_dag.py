@@ -100,6 +100,7 @@ def test_each_config_has_its_dags_whatever_the_others_hold_and_parsing_is_light(
     assert all(fault in found[name] for name, fault in faults.items()), found
 
 
+@pytest.mark.slow
 def test_dags_test_trains_on_two_workers_and_publishes(home):
     log = airflow(home, "dags", "test", "distributed", "--conf", '{"workers": 2}')
     assert "in 2 processes" in log
