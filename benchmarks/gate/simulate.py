@@ -110,7 +110,7 @@ if __name__ == "__main__":
     parser.add_argument("sets", nargs="+", help="two or more sources")
     parser.add_argument("--stories", type=int, default=77, help="each has five good days, and five or more bad ones")
     parser.add_argument("--first-day", type=int, nargs="+", default=[300, 400, 500], help="its sizes, in photos")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for the embedding")
     parser.add_argument(
         "--keep", metavar="DIR", help="keep the work directories here, so that a later call reuses them"
